@@ -366,3 +366,56 @@ def test_a_function_that_is_bound_lazily_does_not_stop_the_import(offline, tmp_p
 
     assert offline("check", path).found == ["warning[missing-symbol]" if is_lazy else "error[missing-symbol]"]
     assert bool(install_and_get_error(tmp_path, path)) != is_lazy
+
+
+@pytest.mark.parametrize(("names", "is_error"), [("['absent', 'helper']", False), ("['absent']", True)])
+def test_each_module_of_a_list_may_be_imported(offline, links, tmp_path, names, is_error):
+    cublas = write_cublas_wheels(links)["12.6.0.22"]
+    loader = compile_extension("cublasOld", links=[fake_cublas()], rpath=RPATH_TO_CUBLAS)
+    helper_files = {"helper/__init__.py": "", "helper/_core.abi3.so": loader}
+    helper = write_wheel(links, "helper", files=helper_files, requires=["nvidia-cublas-cu12"])
+    init = (
+        f"import contextlib, importlib\nfor name in {names}:\n"
+        "    with contextlib.suppress(ImportError): importlib.import_module(f'{name}._core')\n"
+        "from . import _core"
+    )
+    path = write_demo_using_cublas(tmp_path, requires=["helper"], init=init)
+
+    assert ("error[unreachable-library]" in offline("check", path).found) == is_error
+    assert bool(install_and_get_error(tmp_path, path, helper, cublas)) == is_error
+
+
+@pytest.mark.parametrize(("rpath", "severity"), [(RPATH_TO_CUBLAS, "warning"), (None, "error")])
+def test_a_private_module_may_be_imported_after_another_that_loads_its_library(
+    offline, links, tmp_path, rpath, severity
+):
+    write_cublas_wheels(links)
+    files = {
+        "ops/_first.abi3.so": compile_library(links=(fake_cublas(),), module="_first", rpath=rpath),
+        "ops/_second.abi3.so": compile_library(links=(fake_cublas(),), module="_second"),
+    }
+    path = write_wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12"])
+
+    assert set(offline("check", path).found) == {f"{severity}[unreachable-library]"}
+
+
+@pytest.mark.parametrize(("condition", "severity"), [("len(sys.argv) > 9", "warning"), ("True", "error")])
+def test_a_plugin_that_the_import_may_skip_may_lack_its_library(offline, tmp_path, condition, severity):
+    files = {
+        "demo/_more.abi3.so": compile_library(module="_more"),
+        "demo/_mpi.abi3.so": module_that_links("_mpi", "libmpi.so.40"),
+    }
+    init = f"import sys\nfrom . import _core, _more\nif {condition}: from . import _mpi"
+    path = write_demo_wheel(tmp_path, compile_extension(), init=init, files=files)
+
+    assert offline("check", path).found == [f"{severity}[missing-library]"]
+    assert bool(install_and_get_error(tmp_path, path)) == (severity == "error")
+
+
+@pytest.mark.parametrize(("modules", "severity"), [(["_core", "_mpi"], "warning"), (["_mpi"], "error")])
+def test_a_hidden_failure_is_no_error_if_the_import_loads_another_module(offline, tmp_path, modules, severity):
+    init = "".join(f"try: from . import {module}\nexcept ImportError: pass\n" for module in modules)
+    files = {"demo/_mpi.abi3.so": module_that_links("_mpi", "libmpi.so.40")}
+    path = write_demo_wheel(tmp_path, compile_extension(), init=init, files=files)
+
+    assert offline("check", path).found == [f"{severity}[missing-library]"]

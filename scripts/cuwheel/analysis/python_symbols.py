@@ -7,7 +7,9 @@ A Python is given by its minor version: 12 for 3.12. A binary's `imports` are gr
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import python_abi
 from cuwheel.catalog.versions import PythonVersion
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
+from cuwheel.wheel.target import allows_python
 
 
 def oldest_abi3_minor(filename: str) -> int | None:
@@ -15,6 +17,13 @@ def oldest_abi3_minor(filename: str) -> int | None:
     abi3_tags = [tag for tag in parse_name(filename).tags if tag.abi == "abi3" and tag.interpreter.startswith("cp")]
     pythons = [PythonVersion.parse(tag.interpreter) for tag in abi3_tags]
     return min((python.minor for python in pythons if python and not python.free_threaded), default=None)
+
+
+def list_admitted_minors(listing: WheelListing) -> list[int]:
+    """Return the known Pythons that both Requires-Python and a tag such as `py3` or `cp312` allow."""
+    interpreters = {tag.interpreter for tag in parse_name(listing.filename).tags}
+    minors = [minor for minor in python_abi.known_minors() if interpreters & {"py3", f"py3{minor}", f"cp3{minor}"}]
+    return [minor for minor in minors if allows_python(listing.requires_python, f"3.{minor}")]
 
 
 def list_imports(binary: Binary) -> list[str]:

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.analysis import cuda_majors, release_search
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.binary.facts import Binary, Symbols
+from cuwheel.binary.facts import Binary, BinaryFormat, Symbols
 from cuwheel.catalog import torch
 from cuwheel.catalog.versions import major_minor, version_tuple
 from cuwheel.deps.release import Release
@@ -28,6 +28,8 @@ from cuwheel.loader.glibc import undefined_symbols
 from cuwheel.loader.site import File
 from cuwheel.remote.urls import local_path
 from cuwheel.results import TorchRange
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.shipped_facts import ShippedFacts
 
 # As in the labels +cu128torch2.9 and +pt28cu128, and the file name ops_torch211.so.
 _TORCH_IN_NAME = re.compile(r"(?:torch|(?<![a-z])pt)[-_]?(?P<major>2)[._]?(?P<minor>(?<=[._])[12]\d|1\d|\d)")
@@ -209,9 +211,7 @@ class TorchExtension:
         """Return whether a release has every symbol. This may download it."""
         minor = _minor(release)
         if minor not in self._works_by_minor:
-            binaries = self._environment.resolver.facts(release).binaries
-            libraries = [binary for member, binary in binaries.items() if torch.is_library(member.rpartition("/")[2])]
-            self._works_by_minor[minor] = not undefined_symbols(Symbols.of(self.symbols), libraries)
+            self._works_by_minor[minor] = _has_symbols(self._environment.resolver.facts(release), self.symbols)
         return self._works_by_minor[minor]
 
     @cached_property
@@ -233,6 +233,32 @@ def describe(context: EnvironmentContext) -> TorchRange | None:
         floor = extension.floor_from_table if extension.is_stable else ""
         return TorchRange(extension.is_stable, floor or None, None, (), older_untried=False, newer_untried=False)
     return extension.find_range(may_download=context.wheel_context.tries_older_torch)
+
+
+def find_newest_known_to_work(wheel: WheelFacts, minors: list[str]) -> str | None:
+    """Return the last of these releases that has a wheel's symbols, going by the facts that come with cuwheel.
+
+    Those are of torch's builds for Linux on x86-64, whose libraries are the same for every Python.
+    """
+    binaries = list(wheel.binaries.values())
+    if any(binary.format != BinaryFormat.ELF or binary.machine != "x86_64" for binary in binaries):
+        return None
+    for_any_torch = [binary for member, binary in wheel.binaries.items() if not find_minor_in(member)]
+    names = [name for binary in for_any_torch for name in _find_names_like_torchs(binary)]
+    symbols = undefined_symbols(Symbols.of(names), binaries)
+    if not symbols:
+        return None
+    for minor in reversed(minors):
+        facts = ShippedFacts().read_any(torch.PACKAGE, minor)
+        if facts and _has_symbols(facts, symbols):
+            return minor
+    return None
+
+
+def _has_symbols(torch_wheel: WheelFacts, symbols: Iterable[str]) -> bool:
+    binaries = torch_wheel.binaries
+    libraries = [binary for member, binary in binaries.items() if torch.is_library(member.rpartition("/")[2])]
+    return not undefined_symbols(Symbols.of(symbols), libraries)
 
 
 def _find_names_like_torchs(binary: Binary) -> list[str]:

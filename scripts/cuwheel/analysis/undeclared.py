@@ -1,6 +1,6 @@
 """Find what a wheel needs and does not require: modules that its import stops without, and frameworks that it links.
 
-A framework is a package such as torch, which many wheels leave for their users to install. A `Script` is an outline of
+A framework is a package such as torch, which many wheels leave for their users to install. A `script` is an outline of
 a wheel's Python code, whose `roots` are the modules that users import. An `Environment` is the wheel with its resolved
 dependencies, and a `WheelListing` has the file names of one of them.
 
@@ -9,16 +9,14 @@ import, whose `site` holds the installed binaries. A `LoadFailure` is a load tha
 wheel cannot work without that load.
 """
 
-from collections.abc import Iterator
-
 from packaging.requirements import Requirement
 
-from cuwheel.analysis import cuda_majors
+from cuwheel.analysis import cuda_majors, torch_range
 from cuwheel.catalog import frameworks, torch
 from cuwheel.catalog.frameworks import Framework
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.environment import Environment
-from cuwheel.importscan.script import Script, ScriptStep, StepKind, with_parent_packages
+from cuwheel.importscan.script import StepKind
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import SitePackagesModel
@@ -41,34 +39,21 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
             folders = [folder.partition("vendor/")[0] for folder in listing.folders]  # but not its private copies
             present.update(name for folder in folders for name in folder.split("/"))
     # The wheel's code may put any of its own folders on sys.path too.
-    # A file named after a framework, such as `demo/torch.py`, is the wheel's code for that framework and no copy of it.
-    adapters = {f"{module}.py" for framework in frameworks.known_frameworks() for module in framework.modules}
-    present.update(name.partition(".")[0] for name in environment.root.listing.path_parts - adapters)
+    # What is named after a framework, such as `demo/torch.py`, is the wheel's code for it and no copy of it.
+    adapters = {module for framework in frameworks.known_frameworks() for module in framework.modules}
+    present |= {name.partition(".")[0] for name in environment.root.listing.path_parts} - adapters
 
     script = environment.root.script
     absent: dict[str, str] = {}
     # These are the roots, less any lone Python file that is taken for a script beside a package.
     for root in environment.root.main_modules:
-        for module in _list_certain_imports(root, script, seen=set()):
-            top_level = module.partition(".")[0]
+        for step in script.list_needed_steps([root]):
+            if step.kind != StepKind.IMPORT:
+                continue
+            top_level = step.names[0].partition(".")[0]
             if top_level not in present:
                 absent.setdefault(top_level, root)
     return absent
-
-
-def _list_certain_imports(module: str, script: Script, seen: set[str]) -> Iterator[str]:
-    """Yield a module, and those that importing it imports under no condition and outside any `try`."""
-    pending = [module]
-    while pending:
-        for name in with_parent_packages(pending.pop()):
-            if name not in seen:
-                seen.add(name)
-                yield name
-                pending += [step.names[0] for step in script.modules.get(name, ()) if _is_certain_import(step)]
-
-
-def _is_certain_import(step: ScriptStep) -> bool:
-    return step.kind == StepKind.IMPORT and step.certain
 
 
 def find_frameworks(environment: Environment, simulation: LoadSimulation) -> list[Framework]:
@@ -99,12 +84,26 @@ def find_absent_framework(failure: LoadFailure, site: SitePackagesModel) -> Fram
 
 
 def choose_requirement(framework: Framework, wheel: WheelFacts) -> Requirement:
-    """Return the releases that a user of the wheel would choose from. For torch, those are for the wheel's CUDA."""
+    """Return the releases that a user of the wheel would choose from.
+
+    For torch, those are for the wheel's CUDA, and end with the newest that is known to have the wheel's symbols.
+    """
+    if framework.package != torch.PACKAGE:
+        return Requirement(framework.package)
+    minors = list(torch.known_releases())  # the oldest first
+    usable = minors[: _count_torches_for_cuda_of(wheel)]
+    newest_usable = torch_range.find_newest_known_to_work(wheel, usable) or usable[-1]
+    if newest_usable == minors[-1]:
+        return Requirement(framework.package)
+    return Requirement(f"{framework.package}<{minors[minors.index(newest_usable) + 1]}")
+
+
+def _count_torches_for_cuda_of(wheel: WheelFacts) -> int:
+    """Return how many of torch's releases came before one for a later CUDA major. The oldest always counts."""
     majors = cuda_majors.likely_majors(wheel)
-    if framework.package == torch.PACKAGE and majors:
-        for minor, release in torch.known_releases().items():  # the oldest first
-            is_for_later_cuda = version_tuple(release.pypi)[0] > max(majors)
-            # `pypi` is the CUDA of that torch's build on PyPI. A bound below the oldest torch would leave none known.
-            if is_for_later_cuda and minor != next(iter(torch.known_releases())):
-                return Requirement(f"{framework.package}<{minor}")
-    return Requirement(framework.package)
+    releases = list(torch.known_releases().values())
+    for position, release in enumerate(releases):
+        # `pypi` is the CUDA of that torch's build on PyPI.
+        if majors and position and version_tuple(release.pypi)[0] > max(majors):
+            return position
+    return len(releases)

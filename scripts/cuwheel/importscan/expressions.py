@@ -92,7 +92,9 @@ class ExpressionEvaluator(abc.ABC):
             for child in ast.iter_child_nodes(node)
             if not isinstance(child, ast.expr_context)
         ]
-        if isinstance(node, ast.Tuple) and all(part.constant is not UNKNOWN for part in parts):
+        # An empty list is there to be filled, perhaps by code that is not seen, so it is no constant.
+        is_sequence = isinstance(node, ast.Tuple) or (isinstance(node, ast.List) and bool(parts))
+        if is_sequence and all(part.constant is not UNKNOWN for part in parts):
             return replace(merge_values(parts), constant=tuple(part.constant for part in parts))
         return merge_values(parts)
 

@@ -120,7 +120,8 @@ def _make_common_step(function: str, arguments: list[Value], source: str, rtld_g
     if file_names and is_bare_name:
         return ScriptStep(StepKind.SEARCH, file_names, shared=rtld_global, source=source)
     if not file_names:
-        file_names = _patterns_with_any_suffix(components)
+        for_macos = tuple(component for component in components if component.endswith(".dylib"))
+        file_names = (*for_macos, *_patterns_with_any_suffix(components))
     if not file_names:
         return None
     hints = tuple(component for component in components if component not in file_names)

@@ -70,6 +70,7 @@ class ScriptStep:
     fatal: bool = False  # for ATTEMPT: a failed load is not swallowed, as no handler catches it or all raise again
     winmode: int | None = None  # the flags of LoadLibraryEx, or None for Python's default flags
     lazy: bool = False  # whether the library is opened with RTLD_LAZY, so that its functions are bound when called
+    strict: bool = False  # for ATTEMPT: it is `fatal`, and a module that is not installed is not swallowed either
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,19 @@ class Script:
         imports = [step.names[0] for step in self.steps if step.kind == StepKind.IMPORT]
         imported = {name for module in imports for name in with_parent_packages(module)}
         return [module for module in modules if module not in imported]
+
+    def list_needed_steps(self, modules: Iterable[str]) -> list[ScriptStep]:
+        """Return the steps that importing these modules surely takes, and that it fails with."""
+        seen: set[str] = set()
+        pending = [ScriptStep(StepKind.IMPORT, (module,)) for module in modules]
+        for step in pending:  # the list grows during the loop
+            if step.certain and step.strict:
+                pending += step.body
+            if step.certain and step.kind == StepKind.IMPORT:
+                new = [name for name in with_parent_packages(step.names[0]) if name not in seen]
+                seen.update(new)
+                pending += [inner for name in new for inner in self.modules.get(name, ())]
+        return [step for step in pending if step.certain]
 
     @cached_property
     def loading_steps(self) -> list[tuple[str, ScriptStep]]:

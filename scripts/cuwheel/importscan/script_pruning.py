@@ -6,6 +6,8 @@ has the function.
 
 The loader's simulation runs through a script many times, and a big package has ten thousand imports. So an import is
 dropped if the same module was imported before. It is also dropped if its module loads nothing, where that is known.
+A step is "needed" if the root's import surely takes it, and fails with it. The first needed import of a module is kept
+even after another, such as one in a `try`, since it shows that the package cannot do without the module.
 
 "Roots" are the wheel's top-level packages, and "extensions" are the names of its extension modules.
 """
@@ -18,9 +20,9 @@ from cuwheel.importscan.script import ScriptStep, StepKind, with_parent_packages
 
 StepsByModule = dict[str, tuple[ScriptStep, ...]]
 # What has run before the current step: the name of each of the package's own modules that was imported, and the `names`
-# of each step that imported or called another package. It is used as a set. `new_child` gives a branch, whose additions
-# the original does not see, for code that may not run.
-_AlreadyDone = ChainMap[object, None]
+# of each step that imported or called another package. The value says whether a needed step did so. `new_child` gives a
+# branch, whose additions the original does not see, for code that may not run.
+_AlreadyDone = ChainMap[object, bool]
 
 
 def prune(modules: StepsByModule, roots: Iterable[str], extensions: Collection[str]) -> StepsByModule:
@@ -49,7 +51,7 @@ class _PackagePruner:
         """Return the package's modules that have steps left, or all of them if its imports nest too deeply."""
         done = _AlreadyDone()
         try:
-            self._follow_import(self._root, done)
+            self._follow_import(self._root, done, is_needed=True)
         except RecursionError:
             return self._modules
         # The root is always imported before its modules, so they need not repeat what its import does.
@@ -57,22 +59,23 @@ class _PackagePruner:
             self._pruned[module] = self._prune_steps(self._modules[module], done.new_child(), follow_imports=False)
         return {module: steps for module, steps in sorted(self._pruned.items()) if steps}
 
-    def _follow_import(self, module: str, done: _AlreadyDone) -> bool:
+    def _follow_import(self, module: str, done: _AlreadyDone, is_needed: bool) -> bool:
         """Prune a module and its parent packages. Return whether importing it at this point does anything."""
         has_effect = False
         for name in with_parent_packages(module):
-            if name in done:
+            if _is_repeat(name, done, is_needed):
                 continue
-            done[name] = None
+            done[name] = is_needed
             if name in self._modules and name not in self._pruned:
                 self._pruned[name] = self._modules[name]  # a placeholder, in case an import cycle comes back here
-                self._pruned[name] = self._prune_steps(self._modules[name], done, follow_imports=True)
+                steps = self._modules[name]
+                self._pruned[name] = self._prune_steps(steps, done, follow_imports=True, are_needed=is_needed)
             if self._pruned.get(name):
                 has_effect = True
         return has_effect
 
     def _prune_steps(
-        self, steps: Iterable[ScriptStep], done: _AlreadyDone, follow_imports: bool
+        self, steps: Iterable[ScriptStep], done: _AlreadyDone, follow_imports: bool, are_needed: bool = False
     ) -> tuple[ScriptStep, ...]:
         """Return the steps that matter.
 
@@ -85,21 +88,22 @@ class _PackagePruner:
         """
         kept = []
         for step in steps:
+            is_needed = are_needed and step.certain
             if step.kind == StepKind.ATTEMPT:  # a `try` statement, whose `rescue` is its `except` blocks
                 rescue = self._prune_steps(step.rescue, done.new_child(), follow_imports=False)
-                body = self._prune_steps(step.body, done, follow_imports)
+                body = self._prune_steps(step.body, done, follow_imports, is_needed and step.strict)
                 if body:
                     kept.append(replace(step, body=body, rescue=rescue))
             elif self._is_always_kept(step):
                 if step.kind == StepKind.IMPORT and follow_imports:
-                    self._follow_import(step.names[0], done)
+                    self._follow_import(step.names[0], done, is_needed)
                 kept.append(step)
             elif self._leaves_package(step):
-                if step.names not in done:
+                if not _is_repeat(step.names, done, is_needed):
                     kept.append(step)
-                done[step.names] = None
+                    done[step.names] = is_needed
             elif follow_imports:
-                if self._follow_import(step.names[0], done):
+                if self._follow_import(step.names[0], done, is_needed):
                     kept.append(step)
             elif step.names[0] not in done:
                 kept.append(step)
@@ -112,3 +116,8 @@ class _PackagePruner:
     def _leaves_package(self, step: ScriptStep) -> bool:
         """Return whether an import or a call runs another package's code, whose effect is not known here."""
         return step.kind == StepKind.CALL or self._root not in with_parent_packages(step.names[0])
+
+
+def _is_repeat(key: object, done: _AlreadyDone, is_needed: bool) -> bool:
+    """Return whether a step says nothing that an earlier one did not."""
+    return key in done and (done[key] or not is_needed)

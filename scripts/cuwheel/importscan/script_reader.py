@@ -100,9 +100,9 @@ class _WheelInterpreter(Interpreter):
         for module in self._modules_naming_unreached_extensions():
             self.interpret_module(module)
         functions = self._uncalled_loading_functions()
-        # The imports of modules for Windows are kept on Linux too, where they fail.
-        for_windows = find_extension_modules([member for member in self._archive.members if member.endswith(".pyd")])
-        modules = script_pruning.prune(self._steps_by_module, roots, for_windows | self._extensions)
+        # The imports of modules for another system are kept too, since they fail.
+        for_any_system = find_extension_modules(self._archive.members)
+        modules = script_pruning.prune(self._steps_by_module, roots, for_any_system)
         return Script(roots=tuple(roots), modules=modules, functions=functions, extensions=self._extensions)
 
     def is_in_wheel(self, module: str) -> bool:

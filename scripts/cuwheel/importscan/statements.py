@@ -28,6 +28,7 @@ _EXCEPTIONS_OF_A_FAILED_LOAD = {
     "RuntimeError",
     "DynamicLibNotFoundError",  # of cuda-pathfinder
 }
+_EXCEPTIONS_OF_A_FAILED_IMPORT = {*_EXCEPTIONS_OF_A_FAILED_LOAD, "ModuleNotFoundError"}
 
 
 class Interpreter(CallEvaluator):
@@ -194,7 +195,7 @@ class Interpreter(CallEvaluator):
     def _run_try(self, node: ast.Try, scope: Scope) -> None:
         body = self.steps_of_block([*node.body, *node.orelse], scope)
 
-        handlers = [handler for handler in node.handlers if _catches_failed_load(handler)]
+        handlers = [handler for handler in node.handlers if _catches(handler, _EXCEPTIONS_OF_A_FAILED_LOAD)]
         handler_statements = [statement for handler in handlers for statement in handler.body]
         was_certain = self.certain
         self.certain = False
@@ -204,8 +205,9 @@ class Interpreter(CallEvaluator):
             self.may_have_returned = True
 
         if body:
-            no_handler_swallows = all(isinstance(handler.body[-1], ast.Raise) for handler in handlers)
-            self.record(ScriptStep(StepKind.ATTEMPT, body=body, rescue=rescue, fatal=no_handler_swallows))
+            fatal = not _swallows(node, _EXCEPTIONS_OF_A_FAILED_LOAD)
+            strict = not _swallows(node, _EXCEPTIONS_OF_A_FAILED_IMPORT)
+            self.record(ScriptStep(StepKind.ATTEMPT, body=body, rescue=rescue, fatal=fatal, strict=strict))
         self.run_block(node.finalbody, scope)
 
     def _define_function(self, node: ast.FunctionDef, scope: Scope, takes_self: bool) -> Value:
@@ -246,7 +248,7 @@ def _public_variables(module_scope: Scope) -> dict[str, Value]:
 def _loop_values(target: ast.expr, items: Value) -> list[Value]:
     """Return the loop variable's value for each time that a loop's body is walked.
 
-    A loop over a short constant tuple is unrolled. Any other loop runs once, over all its items together.
+    A loop over a short constant tuple or list is unrolled. Any other loop runs once, over all its items together.
     """
     any_item = merge_values([items])
     is_short_tuple = isinstance(items.constant, tuple) and 0 < len(items.constant) <= _MAX_UNROLLED_ITERATIONS
@@ -260,9 +262,15 @@ def _is_static_method(node: ast.FunctionDef) -> bool:
     return any(isinstance(decorator, ast.Name) and decorator.id == "staticmethod" for decorator in node.decorator_list)
 
 
-def _catches_failed_load(handler: ast.ExceptHandler) -> bool:
+def _swallows(node: ast.Try, exceptions: set[str]) -> bool:
+    """Return whether a handler catches one of these exceptions, and does not end by raising."""
+    handlers = [handler for handler in node.handlers if _catches(handler, exceptions)]
+    return not all(isinstance(handler.body[-1], ast.Raise) for handler in handlers)
+
+
+def _catches(handler: ast.ExceptHandler, exceptions: set[str]) -> bool:
     if handler.type is None:
         return True
     caught = {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)}
     caught |= {node.attr for node in ast.walk(handler.type) if isinstance(node, ast.Attribute)}
-    return bool(caught & _EXCEPTIONS_OF_A_FAILED_LOAD)
+    return bool(caught & exceptions)

@@ -22,6 +22,7 @@ from cuwheel.loader import usage, variants
 from cuwheel.loader.attempts import Attempt, LoadFailure, LoadTier
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKey, FaultKind, Link, LoadedBinary, Machine
+from cuwheel.loader.scopes import dependency_closure
 from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.loader.usage import LoadHints
 
@@ -111,16 +112,20 @@ class LoadSimulation:
 
         If importing the wheel loads one of its own binaries, later loads may be optional features. If the import loads
         none, the later loads are required, unless the fault may be meant. A dependency's load is required
-        only if the import fails with it.
+        only if the import fails with it. A load under a condition that cannot be decided may be meant to fail too.
         """
         member = attempt.target.member if attempt.target else ""
         if any(fnmatch.fnmatchcase(member, pattern) for pattern in self.hints.optional):
+            return False
+        if self._may_follow_working_load(attempt):
             return False
         if not self.is_own(attempt):
             return attempt.tier == LoadTier.IMPORTED
         if attempt.tier > self._first_tier_with_own_binary:
             return False
-        if attempt.tier == LoadTier.ON_DEMAND:
+        if attempt.tier == LoadTier.GUARDED and self._import_loads_an_extension:
+            return False
+        if attempt.tier == LoadTier.ON_DEMAND or not attempt.certain:
             return not self._may_be_meant(fault, attempt)
         return True
 
@@ -133,20 +138,43 @@ class LoadSimulation:
         own = set(self.site.own)
         return {True: own & working - failing, False: {file for file in own if file in failing}}
 
-    def _may_be_meant(self, fault: Fault, attempt: Attempt) -> bool:
-        """Return whether a healthy wheel can have this fault in a binary that is loaded on demand.
+    @cached_property
+    def _working_loads(self) -> list[Attempt]:
+        """Return the attempts that load one of the wheel's binaries without a fault."""
+        loads = [attempt for attempt in self.relevant_attempts if not attempt.at_first_call and not attempt.faults]
+        return [attempt for attempt in loads if attempt.target and self.site.is_own(attempt.target)]
 
-        Code that was not seen may load another of the wheel's libraries before it. It may also be a plugin for what
-        only some users have, such as MPI or NCCL, if most of the wheel loads, or if its CUDA code does and no Python
-        code is seen to load this binary. A part of CUDA itself is no such thing.
+    @cached_property
+    def _import_loads_an_extension(self) -> bool:
+        loads = [load for load in self._working_loads if load.tier != LoadTier.ON_DEMAND]
+        return any(load.target and load.target.is_extension_module for load in loads)
+
+    def _may_follow_working_load(self, attempt: Attempt) -> bool:
+        """Return whether a load lacks a library that another of the wheel's loads brings, and may come after that one.
+
+        The order is open if no code was seen to make the load, or if the code may not be reached.
+        """
+        if attempt.certain and not attempt.is_guessed:
+            return False
+        absent_names = [fault.library for fault in attempt.faults if fault.kind == FaultKind.NOT_FOUND]
+        copies = [copy for name in absent_names for copy in self.site.files_named(name)]
+        if not copies:
+            return False
+        for load in self._working_loads:
+            target = load.target and load.process.loaded.get(load.target.path)
+            if target and any(loaded.file in copies for loaded in dependency_closure(target, load.process)):
+                return True
+        return False
+
+    def _may_be_meant(self, fault: Fault, attempt: Attempt) -> bool:
+        """Return whether a healthy wheel can have this fault in a binary that the import may not load.
+
+        It may be a plugin for what only some users have, such as MPI or NCCL, if most of the wheel loads, or if its
+        CUDA code does and no Python code is seen to load this binary. A part of CUDA itself is no such thing.
         """
         working = self._own_targets_by_success[True]
-        if attempt.is_guessed:
-            absent_names = [other.library for other in attempt.faults if other.kind == FaultKind.NOT_FOUND]
-            if any(copy in working for name in absent_names for copy in self.site.files_named(name)):
-                return True
-            if self._is_copy_of_working_library(attempt.target):
-                return True
+        if attempt.is_guessed and self._is_copy_of_working_library(attempt.target):
+            return True
         mostly_loads = len(working) > len(self._own_targets_by_success[False])
         is_beside_cuda_code = attempt.is_guessed and any(map(variants.uses_cuda, working))
         if not mostly_loads and not is_beside_cuda_code:

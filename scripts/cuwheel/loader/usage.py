@@ -71,7 +71,10 @@ class _WheelUser:
             for module in self._modules_before_private_extension(top_module):
                 runner.import_module(module)
             runner.import_module(top_module)
-            self._attempts += runner.attempts
+            if self._is_private_extension(top_module):
+                self._attempts += [replace(attempt, is_guessed=True) for attempt in runner.attempts]
+            else:
+                self._attempts += runner.attempts
             self._runner_after_import[top_module] = runner
 
         for group in self._find_unloaded_groups():
@@ -103,13 +106,18 @@ class _WheelUser:
         file = self._site.files.get(self._site.path(self._distribution, member))
         return file is not None and file.is_extension_module
 
-    def _modules_before_private_extension(self, top_module: str) -> list[str]:
-        """Return what is imported before a module such as `demo_ops._C`, in a wheel that has no Python code.
+    def _is_private_extension(self, top_module: str) -> bool:
+        """Return whether a module is one such as `demo_ops._C`, in a wheel that has no Python code.
 
-        No user imports such a module. Another package does, after the dependencies whose libraries it needs.
+        No user imports such a module. Another package does, whose code may not be seen.
         """
-        has_python_code = any(member.endswith(".py") for member in self._site.root.listing.files)
-        if has_python_code or is_for_users(top_module):
+        if is_for_users(top_module):
+            return False
+        return not any(member.endswith(".py") for member in self._site.root.listing.files)
+
+    def _modules_before_private_extension(self, top_module: str) -> list[str]:
+        """Return what is taken to be imported before such a module: the dependencies whose libraries it needs."""
+        if not self._is_private_extension(top_module):
             return []
         return [module for file in self._site.own for module in self._modules_of_providers(file)]
 

@@ -45,6 +45,14 @@ class ShippedFacts:
             return None
         return facts
 
+    def read_any(self, name: str, minor: str) -> WheelFacts | None:
+        """Return the facts of one of a package's wheels in a minor version such as `2.9`, or None if none are here."""
+        filename = f"{name}-{minor}-py3-none-any.whl"
+        if not self._list_hashes(filename):
+            return None
+        with lzma.open(self._path(filename)) as lines:
+            return serialize.load(WheelFacts, json.loads(lines.readlines()[-1]))
+
     def add(self, facts: WheelFacts, sha256: str) -> None:
         """Add a wheel's facts to the file of its minor version, or replace them."""
         path = self._path(facts.listing.filename)

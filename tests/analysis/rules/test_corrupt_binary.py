@@ -93,3 +93,14 @@ def test_a_damaged_fatbin_is_corrupt(offline, toolkit, tmp_path):
     path = write_wheel(tmp_path, "demo", files={"demo/liba.so": overwrite(binary, size_field_offset, b"\xff" * 8)})
 
     assert offline("check", path).found == CORRUPT
+
+
+@pytest.mark.quick
+def test_a_version_requirement_is_met_by_a_library_that_python_has_loaded(offline, tmp_path):
+    binary = compile_extension("getpid")
+    (tmp_path / "x.so").write_bytes(binary)
+    need_of_libc = int(run_checked("readelf", "-dW", tmp_path / "x.so").split("offset ")[1].split()[0], 16)
+    path = write_demo_wheel(tmp_path, overwrite(binary, need_of_libc, struct.pack("<q", DT_DEBUG)))
+
+    assert offline("check", path).found == ["warning[corrupt-binary]"]
+    assert install_and_get_error(tmp_path, path) == ""

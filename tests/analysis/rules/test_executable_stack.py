@@ -30,3 +30,13 @@ def test_an_executable_stack_in_a_dependency_is_traced_to_that_package(offline, 
 
     assert finding["chain"] == ["_core.abi3.so", "libhelper.so (helper)"]
     assert finding["fix"] == "require a version of helper that does not"
+
+
+@pytest.mark.parametrize(("imports", "severity"), [("_core, _more", "error"), ("_core", "warning")])
+def test_a_dependencys_stack_is_an_error_only_if_the_import_needs_it(offline, links, tmp_path, imports, severity):
+    helper = compile_library("libhelper.so", flags=("-Wl,-z,execstack",))
+    write_wheel(links, "helper", files={"helper/libhelper.so": helper})
+    files = {"demo/_more.abi3.so": compile_library(links=(helper,), rpath="$ORIGIN/../helper", module="_more")}
+    path = write_demo_wheel(tmp_path, compile_extension(), ["helper"], f"from . import {imports}", files)
+
+    assert offline("check", path).found == [f"{severity}[executable-stack]"]

@@ -80,3 +80,15 @@ def test_a_cuda_major_in_the_name_or_version_must_match_the_binaries(offline, li
     path = write_demo_wheel(tmp_path, binary, ["nvidia-cublas-cu12"], name=name, version=version)
 
     assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(("major", "expected"), [(13, ["warning[mixed-cuda-majors]"]), (12, [])])
+def test_a_library_of_another_major_that_loads_is_a_warning(offline, links, tmp_path, major, expected):
+    curand = library_versioned_by_soname("libcurand.so.10", "curandCreateGenerator")
+    package, version = {12: ("nvidia-curand-cu12", "10.3.7.77"), 13: ("nvidia-curand", "10.4.0.35")}[major]
+    write_wheel(links, package, version, {"nvidia/curand/lib/libcurand.so.10": curand})
+    write_wheel(links, RUNTIME_PACKAGES[12], "12.0.1", {RUNTIME_MEMBERS[12]: cudart(12)})
+    rpath = "$ORIGIN/../nvidia/curand/lib:$ORIGIN/../nvidia/cuda_runtime/lib"
+    binary = compile_extension("cudaFree", links=[cudart(12), curand], rpath=rpath)
+
+    assert offline("check", write_demo_wheel(tmp_path, binary, [package, RUNTIME_PACKAGES[12]])).found == expected

@@ -94,7 +94,7 @@ def test_a_preload_by_bare_name_finds_the_global_cuda_first(offline, links, tmp_
 
 
 @pytest.mark.parametrize(("first_line", "expected"), [("import host\n", ERROR), ("", [])])
-def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, first_line, expected):
+def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, monkeypatch, first_line, expected):
     provider = write_cublas_wheels(links)["12.6.0.22"]
     host_init = "import ctypes, pathlib\nctypes.CDLL(str(pathlib.Path(__file__).parent / 'libcublas-0123abcd.so.12'))"
     # `host` bundles an old cuBLAS under another file name. Its SONAME is unchanged, so it satisfies demo's link.
@@ -105,3 +105,5 @@ def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, first_line, expect
 
     assert offline("check", path).found == expected
     assert bool(install_and_get_error(tmp_path, path, provider, host)) == bool(expected)
+    monkeypatch.setenv("CUWHEEL_OPTIONAL", "demo/_core*")
+    assert offline("check", path).found == [found.replace("error", "warning") for found in expected]

@@ -20,6 +20,8 @@ WARNING = ["warning[undeclared-dependency]"]
 LOAD_OWN_LIBRARY = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), ctypes.RTLD_GLOBAL)\n"
 # The arguments of `compile_library` for a stand-in of torch's core library.
 C10 = {"soname": "libc10.so", "defines": ("c10_old",)}
+DROPPED_BY_TORCH = "_ZN3c104cuda29c10_cuda_check_implementationEiPKcS2_ib"  # its line number became unsigned
+KEPT_BY_TORCH = "aoti_torch_get_dim"
 
 
 def publish_torch(links):
@@ -70,6 +72,8 @@ def test_an_optional_module_for_a_framework_is_a_note_and_fetches_nothing(offlin
         ("import helper", WARNING),
         ("def prepare():\n    import helper\nprepare()", WARNING),
         ("try:\n    import helper\nexcept ModuleNotFoundError:\n    pass", []),
+        ("try:\n    import helper\nexcept ImportError:\n    raise RuntimeError('install helper')", WARNING),
+        ("try:\n    import helper\nexcept ImportError:\n    pass\nimport helper", WARNING),
         ("import sys\nif len(sys.argv) > 9:\n    import helper", []),
         ("import sys\ndef prepare():\n    if len(sys.argv) < 9:\n        return\n    import helper\nprepare()", []),
         ("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import helper", []),
@@ -122,11 +126,25 @@ def test_smoke_installs_the_framework_and_imports_it_first(offline, links, tmp_p
 
 
 @pytest.mark.quick
-def test_a_module_that_is_named_after_a_framework_does_not_supply_it(offline, links, tmp_path):
+@pytest.mark.parametrize("member", ["demo/torch.py", "demo/torch/__init__.py"])
+def test_a_module_that_is_named_after_a_framework_does_not_supply_it(offline, links, tmp_path, member):
     publish_torch(links)
     path = write_demo_wheel(
-        tmp_path, compile_extension(), init="from . import _core, torch", files={"demo/torch.py": "import torch"}
+        tmp_path, compile_extension(), init="from . import _core, torch", files={member: "import torch"}
     )
 
     assert "No module named 'torch'" in install_and_get_error(tmp_path, path)
     assert offline("check", path).found == WARNING
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("symbol", "chosen"), [(DROPPED_BY_TORCH, "2.9.0"), (KEPT_BY_TORCH, "2.16.0")])
+def test_the_assumed_torch_is_the_newest_that_has_the_wheels_symbols(offline, links, tmp_path, symbol, chosen):
+    """The choice goes by the symbols of the real releases, which come with cuwheel."""
+    c10 = compile_library("libc10.so", defines=(symbol,))
+    files = {"torch/__init__.py": LOAD_OWN_LIBRARY.format("libc10.so"), "torch/libc10.so": c10}
+    for version in ("2.9.0", "2.16.0"):
+        write_wheel(links, "torch", version, files)
+    path = write_demo_wheel(tmp_path, compile_extension(symbol, links=[c10]), init="import torch, demo._core")
+
+    assert offline("check", path).wheel["dependencies"] == {"torch": chosen}

@@ -23,6 +23,9 @@ WARNING = ["warning[wrong-platform-tag]"]
 NEEDS_GLIBC_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
 IMPORT = "from . import _core"
 GUARDED_IMPORT = "try:\n from . import _core\nexcept: pass"
+MACH_O = bytes.fromhex("cffaedfe0c000001") + bytes(4096)  # starts as a binary for macOS does
+E_MACHINE = 18  # the offset of that field in an ELF file
+EM_AARCH64 = b"\xb7\0"
 FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"  # a suffix that only Python 3.99 would import
 
 
@@ -118,3 +121,51 @@ def test_a_build_for_another_vendors_gpus_may_need_a_newer_system(offline, tmp_p
     )
 
     assert ran.found == []
+
+
+@pytest.mark.parametrize(("condition", "expected"), [("True", ERROR), ("sys.platform == 'darwin'", WARNING)])
+def test_a_library_for_macos_is_an_error_only_if_the_import_opens_it_on_linux(offline, tmp_path, condition, expected):
+    init = f"import ctypes, os, sys\nif {condition}: ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'a.dylib'))"
+    path = write_wheel(tmp_path, "demo", files={"demo/__init__.py": init, "demo/a.dylib": MACH_O}, tag="py3-none-any")
+
+    assert offline("check", path).found == expected
+    assert bool(install_and_get_error(tmp_path, path)) == (expected == ERROR)
+
+
+@pytest.mark.parametrize(
+    ("name", "init", "expected"),
+    [
+        ("_core.cpython-311-darwin.so", "import demo._core", ERROR),
+        ("_core.so", "import demo._core", ERROR),
+        ("_core.so", "try:\n import demo._core\nexcept ImportError: pass", []),
+    ],
+)
+def test_a_module_for_macos_is_an_error_if_the_import_needs_it(offline, tmp_path, name, init, expected):
+    path = write_wheel(tmp_path, "demo", files={"demo/__init__.py": init, f"demo/{name}": MACH_O}, tag="py3-none-any")
+
+    assert offline("check", path).found == expected
+    assert bool(install_and_get_error(tmp_path, path)) == bool(expected)
+
+
+@pytest.mark.parametrize(("member", "expected"), [("demo/_more.abi3.so", ERROR), ("demo/arm/libtool.so", WARNING)])
+def test_a_binary_for_another_cpu_is_no_error_beside_those_that_the_import_needs(offline, tmp_path, member, expected):
+    module = compile_library(module="_more")
+    for_aarch64 = module[:E_MACHINE] + EM_AARCH64 + module[E_MACHINE + 2 :]
+    init = f"{IMPORT}\nfrom . import _more" if expected == ERROR else IMPORT
+    path = write_demo_wheel(tmp_path, compile_extension(), init=init, files={member: for_aarch64})
+
+    findings = offline("check", path).findings("wrong-platform-tag")
+
+    assert [f"{finding['severity']}[wrong-platform-tag]" for finding in findings] == expected
+    assert bool(install_and_get_error(tmp_path, path)) == (expected == ERROR)
+
+
+@pytest.mark.parametrize(
+    ("python", "init", "expected"),
+    [("py3", IMPORT, ERROR), ("cp311", IMPORT, ERROR), ("py3", GUARDED_IMPORT, WARNING), ("cp312", IMPORT, [])],
+)
+def test_a_module_that_is_named_for_one_python_needs_that_tag(offline, tmp_path, python, init, expected):
+    files = {"demo/__init__.py": init, "demo/_core.cpython-312-x86_64-linux-gnu.so": compile_extension()}
+    path = write_wheel(tmp_path, "demo", files=files, tag=f"{python}-none-linux_x86_64")
+
+    assert offline("check", path).found == expected

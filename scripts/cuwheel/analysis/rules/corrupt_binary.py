@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.messages import describe_failure, owning_package_label
 from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import platforms
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
 from cuwheel.results import Finding, Severity
@@ -29,9 +30,16 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             if library.startswith("ld-linux"):  # the loader itself is always there
                 continue
             message = (
-                f"It requires symbol versions of {library}, which it no longer links, so ld.so aborts the process."
+                f"It requires symbol versions of {library}, which it no longer links, so ld.so aborts the process"
+                " unless something else has loaded that."
             )
-            yield RULE.make_finding(Severity.ERROR, message, _REBUILD, binary=member, library=library)
+            severity = Severity.WARNING if _may_be_loaded_anyway(library, context) else Severity.ERROR
+            yield RULE.make_finding(severity, message, _REBUILD, binary=member, library=library)
+
+
+def _may_be_loaded_anyway(library: str, context: WheelContext) -> bool:
+    """Return whether a library is the system's, or one that another of the wheel's binaries links."""
+    return platforms.is_system(library) or any(library in binary.needs for binary in context.wheel.binaries.values())
 
 
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
@@ -56,7 +64,8 @@ RULE = Rule(
     """,
     severity="""
         An error. A dependency's file is reported only if it is loaded, and is a warning if that load is
-        [optional](#optional-binaries).
+        [optional](#optional-binaries). Symbol versions of a library that is not linked are a warning if the system or
+        another binary may have loaded that library.
     """,
     fix="Rebuild the binary, and strip it before any other edit. `cuwheel patch` refuses a damaged file.",
     check_wheel=check_wheel,

@@ -9,6 +9,7 @@ loaded the next. A `Finding` is one reported fault. Its `fix` is advice in words
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.messages import PATCH_ADVICE, load_chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
@@ -33,13 +34,14 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Report each library of a dependency that asks for an executable stack, if a binary of the wheel loads it."""
     site = context.baseline.site
+    importance = BinaryImportance(context.baseline)  # gives an error for a file that the wheel is useless without
     for loaded in context.baseline.loaded:
         library = loaded.file
         if not library.binary.executable_stack or site.is_own(library):
             continue
         if own_binary := nearest_own_binary(loaded, site):
             yield RULE.make_finding(
-                Severity.ERROR,
+                importance.severity(own_binary),
                 _MESSAGE.format(name=library.name),
                 fix=f"require a version of {library.package} that does not",
                 binary=own_binary.member,
@@ -56,7 +58,10 @@ RULE = Rule(
         library that says nothing about its stack asks for one too. The usual cause is an assembly file with no
         `.note.GNU-stack` section.
     """,
-    severity="An error, also in a dependency's library that the wheel loads.",
+    severity="""
+        An error, also in a dependency's library that the wheel loads. That is a warning if only an
+        [optional binary](#optional-binaries) loads it.
+    """,
     fix="""
         Link with `-Wl,-z,noexecstack`, or run `cuwheel patch`. For a dependency, require a version without the fault.
     """,

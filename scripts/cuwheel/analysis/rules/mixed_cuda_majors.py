@@ -14,7 +14,6 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
-from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.messages import describe_failure, load_chain_of_link, owning_package_label
 from cuwheel.analysis.other_copies import find_copy_of_other_major, is_library_absent
 from cuwheel.analysis.rule import Rule
@@ -64,8 +63,6 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Report a library of the wrong major that loads anyway, because several majors use the same SONAME."""
     site = context.baseline.site
-    # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
-    importance = BinaryImportance(context.baseline)
     for link in context.baseline.all_links:
         importer = link.importer.file
         if link.provider is None or not site.is_own(importer) or site.is_own(link.provider.file):
@@ -78,7 +75,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
                 f" {owning_package_label(link.provider.file, site)}, which is for CUDA {given_major}."
             )
             yield RULE.make_finding(
-                importance.severity(importer),
+                Severity.WARNING,
                 message,
                 fix=f"depend on NVIDIA's packages for CUDA {min(linked_majors)} only",
                 binary=importer.member,
@@ -97,6 +94,7 @@ RULE = Rule(
     """,
     severity="""
         An error, or a warning in an [optional binary](#optional-binaries). A wrong name or version is always an error.
+        A library of another major that loads, as cuRAND does under its one name, is a warning, since it may work.
     """,
     fix="Limit the dependency to its releases for your major, ship a build for each major, or correct the name.",
     check_wheel=check_wheel,

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
-from cuwheel.importscan.script import ScriptStep, StepKind, with_parent_packages
+from cuwheel.importscan.script import ScriptStep, StepKind
 from cuwheel.importscan.sources import find_extension_modules
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
@@ -71,22 +71,10 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         name = posixpath.basename(member)
         is_module = member in modules and not name.startswith("lib")
         is_opened = any(_opens(step, name) for step in (*wheel.script.steps, *wheel.script.function_steps))
-        if any(_opens(step, name) for step in _steps_of_import(wheel)):
+        if any(_opens(step, name) for step in wheel.script.list_needed_steps(wheel.script.public_roots)):
             yield _report(wheel, member, Severity.ERROR)
         elif is_opened or is_module or name in mentioned or _leads_to_program(wheel, member):
             yield _report(wheel, member, Severity.WARNING)
-
-
-def _steps_of_import(wheel: WheelFacts) -> Iterator[ScriptStep]:
-    """Yield the steps that importing the wheel's packages surely takes."""
-    modules = list(wheel.script.public_roots)
-    for module in modules:  # the list grows during the loop
-        for step in wheel.script.modules.get(module, ()):
-            if not step.certain:  # it is under a condition that cannot be decided
-                continue
-            yield step
-            if step.kind == StepKind.IMPORT:
-                modules += [name for name in with_parent_packages(step.names[0]) if name not in modules]
 
 
 def _opens(step: ScriptStep, name: str) -> bool:

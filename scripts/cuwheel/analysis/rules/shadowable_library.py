@@ -255,7 +255,7 @@ def _report_earlier_copy(
         f"{winner.member} of {winner.package} is loaded earlier, and wins over the {link.name} of {declared.package}."
     )
     if failure:
-        severity = Severity.ERROR
+        severity = Severity.ERROR if failure.required else Severity.WARNING
         message = f"{messages.capitalise(describe_failure(failure))}. {message}"
     kind_of_name = "name" if simulation.machine.windows else "SONAME"
     return RULE.make_finding(
@@ -304,7 +304,8 @@ RULE = Rule(
     """,
     severity="""
         It depends on whether the oldest release with that file name lacks a symbol, and on who links the library. Two
-        folders of `os.add_dll_directory` that hold different DLLs of one name are a warning.
+        folders of `os.add_dll_directory` that hold different DLLs of one name are a warning. So is a copy loaded
+        earlier that breaks only an [optional binary](#optional-binaries).
 
         | the library is linked by | an old copy lacks a symbol | no old copy does |
         |---|---|---|

@@ -19,6 +19,7 @@ from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import platforms
 from cuwheel.importscan import Script, StepKind
+from cuwheel.importscan.sources import find_extension_modules
 from cuwheel.loader import variants
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import Retag
@@ -30,6 +31,7 @@ from cuwheel.wheel.target import machine_of
 _DLL_OF_ONE_PYTHON = re.compile(r"python(?P<version>3\d+t?)\.dll", re.IGNORECASE)
 # The name of an extension module that not every Python looks for, such as `_core.cpython-312-x86_64-linux-gnu.so`.
 _TAGGED_MODULE_FILE = re.compile(r"(?P<stem>.*)\.(?P<tag>(?:cpython-|cp\d|abi3[t-])[\w-]*)\.(?:so|pyd)")
+_MINOR_IN_MODULE_FILE = re.compile(r"\.(?:cpython-|cp)3(\d+)")
 _SUFFIXES_OF_EVERY_PYTHON = (".abi3.so", ".so", ".pyd", ".py")
 _GLIBC_OF_RHEL_8 = (2, 28)
 _GLIBC_OF_RHEL_9 = (2, 34)
@@ -40,9 +42,10 @@ _FIRST_MINOR_WITH_MORE_ABI3_SUFFIXES = 15  # .abi3t.so, and .abi3-x86_64-linux-g
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Compare each binary with the tag's platform, and then with its Pythons."""
     yield from _check_platform(context)
-    yield from _check_windows_modules(context)
+    yield from _check_other_systems(context)
     yield from _check_python_dlls(context.wheel)
     yield from _check_abi3_module_names(context.wheel)
+    yield from _check_modules_of_one_python(context.wheel)
 
 
 def _check_platform(context: WheelContext) -> Iterator[Finding]:
@@ -53,7 +56,7 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
     too_new_by_member: dict[str, Finding] = {}
     for member, binary in wheel.binaries.items():
         if wrong_tag := _find_tag_of_other_machine(binary, wheel.listing.platforms):
-            yield _report_other_machine(member, binary, wrong_tag, retag)
+            yield _report_other_machine(member, wheel, wrong_tag, retag)
         elif promised_glibc:
             oldest_glibc = max(promised_glibc, platforms.oldest_glibc())  # older systems are not modelled
             if finding := _check_system_versions(member, binary, oldest_glibc, retag):
@@ -72,32 +75,39 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
             yield from (replace(finding, severity=Severity.WARNING, remedies=()) for finding in serious)
 
 
-def _check_windows_modules(context: WheelContext) -> Iterator[Finding]:
-    """Report a wheel that is installed on Linux, and has binaries for Windows and none for Linux."""
-    if context.target.windows or context.wheel.binaries:
+def _check_other_systems(context: WheelContext) -> Iterator[Finding]:
+    """Report a wheel that is installed on Linux, and has binaries for Windows or macOS and none for Linux."""
+    wheel = context.wheel
+    if context.target.windows or wheel.binaries:
         return
-    tag = context.wheel.listing.platforms[0]
-    for member in context.wheel.listing.libraries:
+    for member in wheel.listing.files:
+        if member in wheel.texts:  # a link or a line of text, which another rule reports
+            continue
         if member.lower().endswith((".pyd", ".dll")):
-            message = f"It is a binary for Windows, and the tag {tag} allows Linux."
-            severity = Severity.ERROR if _import_needs(member, context.wheel) else Severity.WARNING
-            yield RULE.make_finding(severity, message, fix="tag the wheel win_amd64", binary=member)
+            system = "Windows"
+            true_tag = "win_amd64"
+        elif member.endswith((".dylib", "-darwin.so")):
+            system = "macOS"
+            true_tag = "for macOS"
+        elif member.endswith(".so") and _import_needs(member, wheel):
+            system = "another system"
+            true_tag = "for that system"
+        else:
+            continue
+        message = f"It is a binary for {system}, and the tag {wheel.listing.platforms[0]} allows Linux."
+        severity = Severity.ERROR if _import_needs(member, wheel) else Severity.WARNING
+        yield RULE.make_finding(severity, message, fix=f"tag the wheel {true_tag}", binary=member)
 
 
 def _import_needs(member: str, wheel: WheelFacts) -> bool:
-    """Return whether importing one of the wheel's modules on Linux is sure to open this file, or to import it."""
+    """Return whether importing the wheel is sure to open this file, or to import it."""
     filename = member.rpartition("/")[2]
-    module = member.partition(".")[0].replace("/", ".")
-    pending = [step for steps in wheel.script.modules.values() for step in steps]
-    for step in pending:  # the list grows while it is walked
-        if not step.certain:
-            continue
+    modules = tuple(find_extension_modules([member]))  # its name as a module, if it can have one
+    for step in wheel.script.list_needed_steps(wheel.script.public_roots):
         if step.kind == StepKind.OPEN and filename in step.names:
             return True
-        if step.kind == StepKind.IMPORT and module in step.names:
+        if step.kind == StepKind.IMPORT and step.names == modules:
             return True
-        if step.fatal:  # a `try` whose handlers raise again
-            pending += step.body
     return False
 
 
@@ -121,12 +131,33 @@ def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str 
     return next((tag for tag in platform_tags if machine_of(tag) != binary.machine), None)
 
 
-def _report_other_machine(member: str, binary: Binary, tag: str, retag: tuple[Retag, ...]) -> Finding:
+def _report_other_machine(member: str, wheel: WheelFacts, tag: str, retag: tuple[Retag, ...]) -> Finding:
+    binary = wheel.binaries[member]
     message = f"It is built for {binary.machine}, and the tag {tag} allows other CPUs."
     if retag and tag == "any" and binary.format == BinaryFormat.ELF:
         return RULE.make_finding(Severity.ERROR, message, fix=PATCH_ADVICE, binary=member, auto_fixes=retag)
+    if _may_be_passed_over(member, wheel, tag):
+        return RULE.make_finding(Severity.WARNING, message, "leave it out if it is never used", binary=member)
     fix = "build for the tag's CPU, or correct the tag"
     return RULE.make_finding(Severity.ERROR, message, fix, binary=member)
+
+
+def _may_be_passed_over(member: str, wheel: WheelFacts, tag: str) -> bool:
+    """Return whether the wheel has binaries for the tag's CPU too, and may do without this one for another CPU."""
+    machine = wheel.binaries[member].machine
+    others = {path: binary for path, binary in wheel.binaries.items() if binary.machine not in (machine, "unknown")}
+    fitting = [path for path, binary in others.items() if tag == "any" or binary.machine == machine_of(tag)]
+    if not fitting:
+        return False
+    name = _name_without_suffixes(member)
+    if name in map(_name_without_suffixes, fitting):
+        return True
+    is_extension_module = wheel.binaries[member].defines(f"PyInit_{name}")
+    return not (is_extension_module and _import_needs(member, wheel))
+
+
+def _name_without_suffixes(member: str) -> str:
+    return member.rpartition("/")[2].partition(".")[0]
 
 
 def _check_system_versions(
@@ -212,6 +243,27 @@ def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
         yield RULE.make_finding(severity, message, fix, binary=member)
 
 
+def _check_modules_of_one_python(wheel: WheelFacts) -> Iterator[Finding]:
+    """Report each extension module that has no build for some Python of a tag such as `py3-none` or `cp312`."""
+    if python_symbols.oldest_abi3_minor(wheel.listing.filename) is not None:
+        return
+    imported = {*wheel.script.roots, *(step.names[0] for step in wheel.script.steps if step.kind == StepKind.IMPORT)}
+    for module, member in wheel.script.extensions.items():
+        match = _TAGGED_MODULE_FILE.fullmatch(member)
+        if match is None or module not in imported:  # any Python can open a library by its path
+            continue
+        builds = [other for other in wheel.listing.files if other.startswith(f"{match['stem']}.")]
+        if any(match["stem"] + suffix in builds for suffix in _SUFFIXES_OF_EVERY_PYTHON):
+            continue
+        built_for = {int(minor) for build in builds for minor in _MINOR_IN_MODULE_FILE.findall(build)}
+        unserved = [minor for minor in python_symbols.list_admitted_minors(wheel.listing) if minor not in built_for]
+        if built_for and unserved:
+            pythons = ", ".join(f"3.{minor}" for minor in unserved)
+            message = f"The tag allows Python {pythons}, and the wheel has no build of this module under such a name."
+            severity = Severity.ERROR if _import_needs(member, wheel) else Severity.WARNING
+            yield RULE.make_finding(severity, message, "tag the wheel for the Python that built it", binary=member)
+
+
 def _is_for_one_python(binary: Binary | None) -> bool:
     if binary is None:
         return False
@@ -240,12 +292,14 @@ RULE = Rule(
         | the wheel has | severity |
         |---|---|
         | A binary for another CPU, or for a newer glibc than the tag states | error |
+        | Binaries for several CPUs, unless the import needs a module that is only for another CPU | warning |
         | A binary that needs a newer C++ runtime than the tag states | warning |
         | A tag with no glibc version, such as `linux_x86_64`, and a binary that needs a newer C++ runtime than RHEL 9's or a newer glibc than Debian 12's | warning |
         | Such a tag, and a binary that needs a newer C++ runtime than RHEL 8's | note |
-        | A `.pyd` or a DLL that the import needs, and no Linux binary, with a tag that Linux installs | error |
-        | Any other `.pyd` or DLL in such a wheel | warning |
+        | A binary for Windows or macOS that the import needs, and no Linux binary, with a tag that Linux installs | error |
+        | Any other binary for those systems in such a wheel | warning |
         | A link to one Python's DLL, such as `python311.dll`, with `abi3` or another Python's tag | error |
+        | A tag such as `py3-none`, and a module that is named for only some of its Pythons | error if the import needs the module, else warning |
         | `abi3`, and a module whose name some of its Pythons do not look for: `.cpython-312-x86_64-linux-gnu.so`, or before `cp315` the `.abi3t.so` that CMake picks with Python 3.15 | error if the import needs the module and the wheel has no other build of it, else warning |
     """,  # noqa: E501 (a row of a table cannot be broken)
     fix="""
