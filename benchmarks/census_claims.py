@@ -1,4 +1,4 @@
-"""Confirm the errors that `cuwheel check` reports, each by making it happen or by asking binutils.
+"""Confirm the errors that `cuwheel check` reports, each by making it happen or by asking another reader.
 
 An error is a failure that a user can meet. One that cannot be confirmed here counts as false, and so does one of a rule
 that this file does not know. A `Truth` is what the real loader did in a `RealEnvironment`. A `finding` is one error of
@@ -11,10 +11,13 @@ so they do not count as failing. A finding's `binary` is the wheel's file, and i
 
 import os
 import re
+import subprocess
 from dataclasses import dataclass
 
+import census_readers
 from census_probe import LOADER_ERROR
 from census_truth import RealEnvironment, Truth, find_what_to_hide
+from uv import find_uv_bin
 
 from cuwheel.catalog import libraries, releases
 from cuwheel.wheel.listing import installed_path
@@ -22,9 +25,13 @@ from cuwheel.wheel.listing import installed_path
 # How a message names the old release, or the extra, that it takes for the failure to happen.
 OLD_RELEASE = re.compile(r"With (?P<name>[\w.-]+) (?P<version>\d\S*?),? (which the requirements|on LD_LIBRARY_PATH)")
 OF_AN_EXTRA = re.compile(r"\[(?P<extra>[\w-]+)\] ")
-# The rules that a failed load confirms, and those that a failed import does. Any other has a method `_confirm_RULE`.
+# The rules that a failed load confirms, and those that a failed import does. Any other has a method `_confirm_RULE`,
+# or a function in census_readers.py.
 LOAD_RULES = ("missing-library", "unreachable-library", "missing-symbol", "mixed-cuda-majors", "shadowable-library")
 IMPORT_RULES = ("missing-module", "not-a-library", "numpy-abi", "static-tls", "unversioned-name")
+# What the loader says of a damaged file. The probe says "it crashed" where the loader aborts.
+DAMAGE = re.compile(r"ELF |phentsize|file too short|cannot read file|failed to map|it crashed")
+PYTHONS = [f"3.{minor}" for minor in range(9, 16)]
 
 
 def find_blamed_dependency_file(finding):
@@ -55,12 +62,18 @@ class Claims:
         if finding["rule"] == "missing-library" and finding["library"] in find_what_to_hide()["only_for_python"]:
             is_linked = f"[{finding['library']}]" in self.environment.read_with("readelf -dW", finding["binary"])
             return is_linked and (finding["binary"] in self.truth.at_import or not self.truth.at_import)
+        if named := re.match(r"The wheel's name says CUDA (\d+)", message):  # its users' drivers are too old for more
+            linked = census_readers.find_linked_cuda_major(self.environment.path_of(finding["binary"]))
+            if linked > int(named[1]):
+                return True
         if finding["rule"] in LOAD_RULES:
             truth = self._truth_for(finding)
             is_optional = truth.at_import and not truth.import_errors  # the package works without that binary
             return self._fails(finding, truth) and not is_optional
-        if finding["rule"] in IMPORT_RULES:
-            return bool(self._truth_for(finding).import_errors) or self._binary_fails(finding, self.truth)
+        if finding["rule"] in IMPORT_RULES and self._import_or_binary_fails(finding):
+            return True
+        if reader := census_readers.CONFIRMERS.get(finding["rule"]):
+            return reader(finding, self.environment.path_of(finding["binary"]))
         confirm = getattr(self, f"_confirm_{finding['rule'].replace('-', '_')}", None)
         return confirm is not None and confirm(finding)
 
@@ -72,6 +85,9 @@ class Claims:
         if "the import fails" in finding["message"].lower() and self.environment.modules:
             return truth.loader_stops_import or bool(truth.import_errors and self._binary_fails(finding, truth))
         return truth.loader_stops_import or self._binary_fails(finding, truth)
+
+    def _import_or_binary_fails(self, finding):
+        return bool(self._truth_for(finding).import_errors) or self._binary_fails(finding, self.truth)
 
     def _binary_fails(self, finding, truth):
         binary = finding["binary"] or find_blamed_dependency_file(finding)
@@ -109,6 +125,25 @@ class Claims:
             self._truths[name, version] = self.environment.try_everything(list(folder.rglob("lib")))
         return self._fails(finding, self._truths[name, version])
 
+    def _error_of_importing(self, module):
+        return self.environment.try_everything(more_modules=[module]).import_errors.get(module, "")
+
+    def _confirm_missing_module(self, finding):
+        """Import the module, which the package's own import does not reach."""
+        return f"No module named '{finding['library']}'" in self._error_of_importing(finding["library"])
+
+    def _confirm_numpy_abi(self, finding):
+        """Import the extension module, which the package's own import does not reach."""
+        module = installed_path(finding["binary"]).partition(".")[0].replace("/", ".")
+        return re.search(r"_ARRAY_API|failed to import|NumPy 1", self._error_of_importing(module)) is not None
+
+    def _confirm_corrupt_binary(self, finding):
+        """Confirm that the loader refuses the file as damaged, or that cuobjdump refuses its device code."""
+        binary = finding["binary"] or find_blamed_dependency_file(finding)
+        if DAMAGE.search(self.truth.load_errors.get(binary, "")):
+            return True
+        return bool(finding["binary"]) and census_readers.has_damaged_device_code(self.environment.path_of(binary))
+
     def _confirm_missing_sublibrary(self, finding):
         """Confirm that no binary can open or links the sublibrary, which one of NVIDIA's libraries opens itself."""
         if self._truth_for(finding).nvrtc_fails:
@@ -134,25 +169,41 @@ class Claims:
 
     def _confirm_executable_stack(self, finding):
         """This machine's glibc may still allow it, so ask readelf."""
-        if finding["library"]:  # the fault is in a dependency's file, which is not looked for here
-            return False
-        stack = re.search(r"GNU_STACK.*", self.environment.read_with("readelf -lW", finding["binary"]))
-        return stack is None or "RWE" in stack[0]
+        paths = [self.environment.path_of(finding["binary"])]
+        if finding["library"]:  # the fault is in a dependency's file
+            paths = self.environment.site_packages.rglob(finding["library"])
+        return any(map(census_readers.has_executable_stack, paths))
 
     def _confirm_wrong_platform_tag(self, finding):
-        """Confirm that the binary is for one machine, or that it needs the symbol version that the finding names."""
-        if "for Windows" in finding["message"]:
+        """Confirm that the binary is for one system, CPU or Python, or needs the symbol version that is named."""
+        message = finding["message"]
+        if "It is a binary for" in message:
             return bool(self.truth.import_errors) and not self.environment.members
-        if "the tag any" in finding["message"]:
-            return "-any.whl" in self.requirements[0] and "X86-64" in self.environment.read_with(
-                "readelf -h", finding["binary"]
-            )
+        if "The tag allows Python" in message:
+            is_imported = finding["binary"] in self.truth.at_import or bool(self.truth.import_errors)
+            return is_imported and any(self._installs_without_module(finding["binary"], python) for python in PYTHONS)
+        if "allows other CPUs" in message:
+            machine = re.search(r"Machine:.*", self.environment.read_with("readelf -h", finding["binary"]))
+            if machine is None or "the tag any" in message:
+                return machine is not None and "-any.whl" in self.requirements[0]
+            return "X86-64" not in machine[0] and bool(self.truth.import_errors or not self.environment.members)
         version = re.search(r"GLIBC_[\w.]+(?= is not found)", finding["message"])
         if version is None:
             return False
         # readelf finds no versions in a file without section headers, but the loader names one that this system lacks.
         loader_error = self.truth.load_errors.get(finding["binary"], "")
         return version[0] in loader_error + self.environment.read_with("readelf -VW", finding["binary"])
+
+    def _installs_without_module(self, member, python):
+        """Return whether uv takes the wheel for a Python that finds no file for this extension module."""
+        path = self.environment.path_of(member)
+        stem = path.name.partition(".")[0]
+        suffixes = (f".cpython-{python.replace('.', '')}-x86_64-linux-gnu.so", ".abi3.so", ".so", ".py")
+        if any(path.with_name(stem + suffix).exists() for suffix in suffixes):
+            return False
+        command = [find_uv_bin(), "pip", "compile", "--no-deps", "--python-version", python, "-"]
+        done = subprocess.run(command, input=self.requirements[0], capture_output=True, text=True, check=False)
+        return done.returncode == 0
 
     def _confirm_bundled_driver(self, finding):
         """Confirm that the file defines the driver's first function."""

@@ -23,6 +23,7 @@ from importlib import resources
 from pathlib import Path
 
 from census_probe import LOADER_ERROR
+from census_readers import read_with
 from uv import find_uv_bin
 
 from cuwheel.catalog.libraries import driver_libraries
@@ -106,12 +107,13 @@ class RealEnvironment:
         else:
             done.check_returncode()
 
-    def try_everything(self, library_path=(), has_driver=True):
+    def try_everything(self, library_path=(), has_driver=True, more_modules=()):
         """Import the modules and load the binaries, with these folders on LD_LIBRARY_PATH. Return the `Truth`."""
         members = {os.path.realpath(self.site_packages / installed_path(member)): member for member in self.members}
         for name in self.dependency_files:
             members |= {os.path.realpath(path): name for path in self.site_packages.rglob(name)}
         modules = list(dict.fromkeys(map(self._module_that_users_import, self.modules)))
+        modules += more_modules
         request = {"modules": modules, "binaries": list(filter(os.path.exists, members)), **find_what_to_hide()}
         (self.folder / "request.json").write_text(json.dumps(request))
         folders = [*library_path, self._write_driver()] if has_driver else library_path
@@ -132,8 +134,11 @@ class RealEnvironment:
 
     def read_with(self, tool, member):
         """Return what a tool of binutils, given with its flags, prints of one of the wheel's binaries."""
-        path = self.site_packages / installed_path(member)
-        return subprocess.run([*tool.split(), path], capture_output=True, text=True, check=False).stdout
+        return read_with(tool, self.path_of(member)) if member else ""
+
+    def path_of(self, member):
+        """Return where one of the wheel's files is installed."""
+        return self.site_packages / installed_path(member)
 
     def _module_that_users_import(self, module):
         """Return the package for a lone Python file that the wheel adds to another's package, or else `module`."""
