@@ -20,10 +20,12 @@ From the shared fixtures and helpers:
 """
 
 import json
+import shutil
 import zipfile
 
 import pytest
 
+from cuwheel.wrap import compilation
 from tests.support.kit import (
     compile_extension,
     compile_library,
@@ -81,6 +83,7 @@ def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, t
     built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
 
     first = run_wrap(built, "--majors", "12,13", folder="one")
+    shutil.rmtree(tmp_path / "cache/wrappers-1")  # so that the wrapper is compiled again
     second = run_wrap(built, "--majors", "12,13", folder="two")
     wrapped_twice = run_wrap(first.path, "--majors", "12,13", folder="three")
     with_another_major = run_wrap(first.path, "--majors", "11,12")
@@ -88,6 +91,33 @@ def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, t
     assert first.path.read_bytes() == second.path.read_bytes() == wrapped_twice.path.read_bytes()
     assert wrapped_twice.step("wrap")["status"] == "skipped"
     assert "wrapped already" in with_another_major.err
+
+
+def test_a_wrapper_is_compiled_again_only_if_its_inputs_change_or_its_cached_copy_is_damaged(
+    run_wrap, tmp_path, monkeypatch
+):
+    built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
+    first = run_wrap(built, "--majors", "12,13").path.read_bytes()
+    (record,) = (tmp_path / "cache/wrappers-1").iterdir()
+    compiles = []
+    link = compilation._link_for_linux
+    monkeypatch.setattr(compilation, "_link_for_linux", lambda *args: compiles.append(args) or link(*args))
+
+    assert run_wrap(built, "--majors", "12,13").path.read_bytes() == first
+    assert not compiles
+
+    damaged = bytearray(record.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    record.write_bytes(damaged)
+    assert run_wrap(built, "--majors", "12,13").path.read_bytes() == first
+    assert len(compiles) == 1
+
+    run_wrap(built, "--majors", "12")
+    assert len(compiles) == 2
+
+    monkeypatch.setattr(compilation, "_zig_version", lambda: "another")
+    run_wrap(built, "--majors", "12")
+    assert len(compiles) == 3
 
 
 def test_a_binary_that_calls_a_library_it_does_not_link_still_works(run_wrap, tmp_path):

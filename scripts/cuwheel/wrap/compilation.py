@@ -10,8 +10,10 @@ the CUDA major version of the wheel's build.
 A StepError blames the wheel's imports for a failed compilation, and a MachineError blames this machine's tools.
 """
 
+import base64
 import contextlib
 import hashlib
+import importlib.metadata
 import os
 import re
 import sys
@@ -31,6 +33,7 @@ from cuwheel.wrap.private_cudart import STATIC_ARCHIVE
 SUPPORTED_MACHINES = {"Linux": ("x86_64", "aarch64"), "Windows": ("x86_64",)}
 
 _RUNTIME_FOLDER = Path(__file__).parent / "runtime"
+_WRAPPERS_BUCKET = "wrappers-1"  # a folder of the cache; the number is the version of its format
 _HASH_LENGTH = 12
 _DEFAULT_GLIBC_MINOR = 17  # of manylinux2014. No aarch64 system is older.
 
@@ -63,7 +66,7 @@ class CompiledWrapper(NamedTuple):
 def compile_for_linux(
     generated: GeneratedSources, platform_tags: Iterable[str], static_cudart: bytes, cache: Cache
 ) -> CompiledWrapper:
-    """Compile a wrapper for a wheel with these platform tags.
+    """Compile a wrapper for a wheel with these platform tags, or take it from the cache.
 
     `static_cudart` is the content of CUDA's static runtime library, to link into the wrapper, or is empty.
     """
@@ -79,13 +82,25 @@ def compile_for_linux(
         command += [STATIC_ARCHIVE, "-lpthread", "-lrt"]
     command += [*_LINUX_FLAGS, f"-Wl,-soname,{soname}", "-Wl,--version-script=versions.map", "-o", soname]
 
+    key = make_cache_key(inputs_hash, command, _zig_version())
+    if cached := cache.get(_WRAPPERS_BUCKET, key, str):
+        return CompiledWrapper(soname, base64.b64decode(cached))
     with _folder_with(sources, cache) as folder:
         if static_cudart:
             (folder / STATIC_ARCHIVE).write_bytes(static_cudart)
         # This empties zig's cache if it is damaged, and tries again with an empty one if the link fails.
         finished = zig_cache.run_with_sound_cache(cache, lambda: _link_for_linux(command, spec.major, folder, cache))
         _raise_if_failed(finished)
-        return CompiledWrapper(soname, (folder / soname).read_bytes())
+        content = (folder / soname).read_bytes()
+    cache.put(_WRAPPERS_BUCKET, key, base64.b64encode(content).decode())
+    return CompiledWrapper(soname, content)
+
+
+def _zig_version() -> str:
+    try:
+        return importlib.metadata.version("ziglang")
+    except importlib.metadata.PackageNotFoundError:  # running it will report that
+        return ""
 
 
 def _link_for_linux(command: list[str], major: int, folder: Path, cache: Cache) -> ProcessResult:
