@@ -19,6 +19,8 @@ from typing import BinaryIO
 
 # How long to wait for a virus scanner or another job to close a file. Only Windows cannot rename an open file.
 _RENAME_WAIT_SECONDS = 5 if sys.platform == "win32" else 0
+_FEWEST_BRANCHES = 100  # a tree with fewer folders at every depth is removed by one thread
+_REMOVING_THREADS = 8
 _FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _EXTENDED_PREFIX = "\\\\?\\"
 _DEVICE_PREFIX = "\\\\.\\"
@@ -65,10 +67,32 @@ def rename(source: Path, destination: Path) -> None:
 def remove_tree(folder: Path) -> None:
     """Remove as much of a folder as can be removed, read-only parts too. Windows keeps a file that is in use."""
     folder = long_path(folder)
+    if sys.platform != "win32" and not folder.is_symlink():  # on Windows, a junction would pass for a subfolder
+        _remove_branches_at_once(folder)
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.is_symlink():
         _make_removable(folder)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_branches_at_once(folder: Path) -> None:
+    """Remove most of a big tree on several threads, since removing each folder may wait for the disk."""
+    branches = [str(folder)]
+    while 0 < len(branches) < _FEWEST_BRANCHES:
+        branches = [subfolder for branch in branches for subfolder in _list_subfolders(branch)]
+    if not branches:
+        return
+    from concurrent.futures import ThreadPoolExecutor  # only now, as the launcher seldom needs it
+
+    with contextlib.suppress(RuntimeError), ThreadPoolExecutor(_REMOVING_THREADS) as pool:  # Python may be exiting
+        for branch in branches:
+            pool.submit(shutil.rmtree, branch, ignore_errors=True)
+
+
+def _list_subfolders(folder: str) -> list[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    return []
 
 
 def _make_removable(folder: Path) -> None:
