@@ -106,17 +106,35 @@ def test_an_impossible_offset_in_a_header_stops_the_edit(tmp_path):
             edit_file(path, NEED_LIBM)
 
 
-def test_a_crash_in_lief_is_one_error_and_the_next_edit_works(tmp_path):
+def test_a_crash_in_lief_is_one_error_and_the_next_edit_works(tmp_path, monkeypatch):
     path = tmp_path / "binary"
     path.write_bytes(compile_library(defines=("f",)))
     lief_worker.write_edited(BinaryFormat.ELF, path, tmp_path / "first", NEED_LIBM)
-    lief_worker._idle_workers[-1].send_signal(signal.SIGSEGV)
+    worker = lief_worker._idle_workers[-1]
+    monkeypatch.setattr(worker, "poll", lambda: None)  # so that it seems to crash only once it has the request
+    worker.send_signal(signal.SIGSEGV)
 
     with pytest.raises(StepError, match=r"binary cannot be edited safely.*LIEF crashed on it"):
         edit_file(path, NEED_LIBM)
 
     edit_file(path, NEED_LIBM)
     assert "libm.so.6" in read_dynamic_entries(path)["NEEDED"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_worker_that_was_started_ahead_makes_the_edit_unless_it_has_died(tmp_path, is_killed):
+    path = tmp_path / "binary"
+    path.write_bytes(compile_library(defines=("f",)))
+    lief_worker.start_ahead()
+    worker = lief_worker._idle_workers[-1]
+    if is_killed:
+        worker.kill()
+        worker.wait()
+
+    lief_worker.write_edited(BinaryFormat.ELF, path, tmp_path / "edited", NEED_LIBM)
+
+    assert "libm.so.6" in read_dynamic_entries(tmp_path / "edited")["NEEDED"]
+    assert (lief_worker._idle_workers[-1] is not worker) == is_killed
 
 
 def test_symbols_that_all_name_one_huge_string_are_a_defect():

@@ -63,9 +63,16 @@ def write_edited(binary_format: BinaryFormat, source: Path, destination: Path, c
         raise failure
 
 
+def start_ahead() -> None:
+    """Have a worker load LIEF in the background, for a caller that has other work to do before its first edit."""
+    _idle_workers.append(_idle_or_new_worker())
+
+
 def _idle_or_new_worker() -> _Worker:
     with contextlib.suppress(IndexError):  # a test before the pop would race with other threads
-        return _idle_workers.pop()
+        while (worker := _idle_workers.pop()).poll() is not None:  # it was killed while it waited
+            _close(worker)
+        return worker
     import_path = [os.path.abspath(folder) for folder in sys.path]
     command = [sys.executable, "-I", "-c", _WORKER_CODE, *import_path]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
@@ -81,7 +88,9 @@ def _close(worker: _Worker) -> int:
 @atexit.register
 def _close_idle_workers() -> None:
     while _idle_workers:
-        _close(_idle_workers.pop())
+        worker = _idle_workers.pop()
+        worker.kill()  # it has nothing to save, and LIEF is slow to unload
+        _close(worker)
 
 
 def serve() -> None:
@@ -89,6 +98,8 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends this process
     with os.fdopen(os.dup(_STDOUT), "wb") as replies, contextlib.suppress(EOFError):
         os.dup2(_STDERR, _STDOUT)  # whatever LIEF prints must not get among the replies
+        with contextlib.suppress(ImportError):  # the first request reports that
+            importlib.import_module("lief")
         while True:
             request = pickle.load(sys.stdin.buffer)
             failure = _handle_request(*request)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cuwheel.binary import lief_worker
 from cuwheel.build import Built, build
 from cuwheel.config import Settings
 from cuwheel.deps.store import WheelStore
@@ -40,6 +41,8 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
         project_folder(str(project), store, result) as source,
     ):
         torch, toolkit = prepare_torch_and_toolkit(source, settings, result, store)
+        if toolkit:
+            lief_worker.start_ahead()  # wrap will need it, and a build starts with work for one core
         with _keeping_on_failure(unfinished, result) as built_wheels:
             # `check` will look at the architectures of the final wheels.
             built = build(source, toolkit, unfinished, settings, result, torch, check_architectures=False, store=store)
