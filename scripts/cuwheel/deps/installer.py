@@ -50,14 +50,19 @@ class Installer:
     flags: Sequence[str]
     constraints: Sequence[str]
     _installed: list[str] = field(default_factory=list)  # by the last attempt
+    _installation: Installation | None = None  # what the destination held after the last attempt that succeeded
     _fetched_anew: set[str] = field(default_factory=set)
 
-    def install(self) -> None:
-        """Install the requirements. Raise ServerOutageError if a server fails, and otherwise another MachineError."""
+    def install(self) -> Installation:
+        """Install the requirements, and return what the destination then holds.
+
+        Raise ServerOutageError if a server fails, and otherwise another MachineError.
+        """
         audit = UvAudit(self.store, takes_lowest=any(flag.startswith("--resolution=lowest") for flag in self.flags))
         outcome = audit.run(lambda corrections: self._attempt(corrections, audit))
         if outcome.code == 0:
-            return
+            assert self._installation is not None
+            return self._installation
         lines = outcome.log.message.strip().splitlines()
         if outcome.is_unresolvable:
             first = next(number for number, line in enumerate(lines) if NO_SOLUTION in line)
@@ -80,6 +85,7 @@ class Installer:
                     self.flags = (*self.flags, *(f"--reinstall-package={package}" for package in outcome.log.tried))
             else:
                 installation = self.read_installation()
+                self._installation = installation
                 # `tried` has the file names that uv considered for each package. The last is the one that it took.
                 wheels = {package: outcome.log.tried.get(package, [""])[-1] for package in self._installed}
                 unsound = find_damaged_packages(installation, wheels, self._fetched_anew)

@@ -87,10 +87,11 @@ class PythonEnvironment:
 
     def install(
         self, requirements: Sequence[str], *uv_flags: str, constrained: bool = True, folder: Path | None = None
-    ) -> None:
-        """Install requirements with uv. If `constrained`, the run's constraints and pins apply.
+    ) -> Installation:
+        """Install requirements with uv, and return all that is installed afterwards.
 
-        With a `folder`, they go there and not into the environment.
+        If `constrained`, the run's constraints and pins apply. With a `folder`, they go there and not into the
+        environment.
         """
         constraints = self.store.uv.constraints if constrained else []
         destination = ["--python", self.python]
@@ -103,7 +104,7 @@ class PythonEnvironment:
                 return replace(installation, paths=(str(folder),))
             return installation
 
-        Installer(self.store, destination, read_destination, requirements, uv_flags, constraints).install()
+        return Installer(self.store, destination, read_destination, requirements, uv_flags, constraints).install()
 
     def run_watched(self, command: Sequence[str] | str, cwd: Path | None, timeout: float) -> WatchedRun:
         """Run a command with this environment first on PATH, in `cwd` or else in an empty folder.

@@ -43,11 +43,11 @@ def install_with_frameworks(under_test: PackageUnderTest) -> WithFrameworks:
     hosts = [str(undeclared.choose_requirement(framework, package.facts)) for framework in frameworks]
     with_hosts = under_test.with_hosts(hosts)
     try:
-        package.environment.install(with_hosts.requirements(package.extras))
+        installation = package.environment.install(with_hosts.requirements(package.extras))
     except MachineError as error:  # the network or the installer failed
         log.warning("the wheel is tested without %s: %s", ", ".join(hosts), error)
         return unchanged
-    package = with_hosts.as_installed_in(package.environment, package.extras)
+    package = with_hosts.as_installed_in(package.environment, installation, package.extras)
     releases = package.installation.releases
     findings = [undeclared_dependency.report_framework(framework, releases) for framework in frameworks]
     return WithFrameworks(with_hosts, package, findings)

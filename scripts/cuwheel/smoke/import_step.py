@@ -57,8 +57,8 @@ def _install_cuda_extra(
             continue
         extras = (*package.extras, wrapping.extra_for_major(major))
         try:
-            package.environment.install(under_test.requirements(extras))
-            return under_test.as_installed_in(package.environment, extras)
+            installation = package.environment.install(under_test.requirements(extras))
+            return under_test.as_installed_in(package.environment, installation, extras)
         except ServerOutageError:
             raise
         except MachineError:  # the installer failed

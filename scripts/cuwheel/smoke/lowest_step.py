@@ -48,13 +48,13 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         under_test.add_wheel_to(environment)
         wheel, *hosts = under_test.requirements(package.extras)  # the hosts are the packages of --with
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
-        environment.install(requirements, "--resolution=lowest-direct", "--no-build")
+        installation = environment.install(requirements, "--resolution=lowest-direct", "--no-build")
     except ServerOutageError:
         raise
     except MachineError as error:  # the installer failed, which is no fault of the wheel
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
 
-    at_lowest = under_test.as_installed_in(environment, package.extras)
+    at_lowest = under_test.as_installed_in(environment, installation, package.extras)
     changed = _changed_releases(package.installation, at_lowest.installation)
     if not changed:
         return StepOutcome.skipped(_NOTHING_LOWER)

@@ -138,12 +138,12 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     environment.variables[MAJOR_VARIABLE] = str(major)
     try:
         under_test.add_wheel_to(environment)
-        environment.install(under_test.requirements(extras))
+        installation = environment.install(under_test.requirements(extras))
     except ServerOutageError:  # a server failed, which says nothing of this major
         raise
     except MachineError as error:  # the installer failed, which is no fault of the wheel
         raise _MajorUnavailableError(f"its packages cannot be installed: {condense_install_error(error)}") from None
-    return under_test.as_installed_in(environment, extras)
+    return under_test.as_installed_in(environment, installation, extras)
 
 
 def _judge_major(real_import: RealImport, major: int, runner: Runner) -> StepOutcome:

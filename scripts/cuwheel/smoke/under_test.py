@@ -15,6 +15,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from cuwheel.deps.installation import Installation
 from cuwheel.deps.locate import LocatedWheel, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
@@ -113,9 +114,10 @@ class PackageUnderTest:
         environment.variables = {**self.options.variables, **environment.variables}
         return environment
 
-    def as_installed_in(self, environment: PythonEnvironment, extras: tuple[str, ...]) -> InstalledPackage:
-        """Return the package as it is in an environment that it has just been installed into."""
-        installation = environment.read_installation()
+    def as_installed_in(
+        self, environment: PythonEnvironment, installation: Installation, extras: tuple[str, ...]
+    ) -> InstalledPackage:
+        """Return the package as it is in an environment. `installation` is what installing it there has returned."""
         return InstalledPackage(environment, installation, self.release.name, extras, self.options.import_options)
 
     def install(self) -> InstalledPackage:
@@ -135,8 +137,8 @@ class PackageUnderTest:
                 f"{file_name} cannot be installed on this machine with this Python; --with-python chooses another"
             )
         self.add_wheel_to(environment)
-        environment.install(self.requirements(self.extras))
-        return self.as_installed_in(environment, self.extras)
+        installation = environment.install(self.requirements(self.extras))
+        return self.as_installed_in(environment, installation, self.extras)
 
 
 def _is_installable(wheel_name: str, environment: PythonEnvironment) -> bool:
