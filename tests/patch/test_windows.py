@@ -236,7 +236,7 @@ def test_the_loader_is_added_for_every_package_layout(
     provider = write_cublas_wheels(links)
     files = {extension_path: dlls.compile_pyd(NEEDS_CUBLAS), **python_files}
 
-    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS))
+    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS, tag="cp311-none-win_amd64"))
 
     assert ran.found == []
     assert text_of_member(ran.path, "space/__init__.py") == python_files.get("space/__init__.py")
@@ -280,7 +280,7 @@ def test_a_compiled_init_cannot_be_fixed(patch, links, tmp_path):
     write_cublas_wheels(links)
     files = {"demo/__init__.cp311-win_amd64.pyd": dlls.compile_pyd(NEEDS_CUBLAS)}
 
-    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS))
+    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS, tag="cp311-none-win_amd64"))
 
     assert ran.code == 1
     assert ran.found == ["error[unreachable-library]"]

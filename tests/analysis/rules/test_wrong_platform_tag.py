@@ -161,11 +161,17 @@ def test_a_binary_for_another_cpu_is_no_error_beside_those_that_the_import_needs
 
 
 @pytest.mark.parametrize(
-    ("python", "init", "expected"),
-    [("py3", IMPORT, ERROR), ("cp311", IMPORT, ERROR), ("py3", GUARDED_IMPORT, WARNING), ("cp312", IMPORT, [])],
+    ("python", "checked", "init", "expected"),
+    [
+        ("py3", "3.11", IMPORT, ERROR),
+        ("cp311", "3.11", IMPORT, ERROR),
+        ("py3", "3.11", GUARDED_IMPORT, WARNING),
+        ("py3", "3.12", IMPORT, WARNING),
+        ("cp312", "3.12", IMPORT, []),
+    ],
 )
-def test_a_module_that_is_named_for_one_python_needs_that_tag(offline, tmp_path, python, init, expected):
+def test_a_module_that_is_named_for_one_python_needs_that_tag(offline, tmp_path, python, checked, init, expected):
     files = {"demo/__init__.py": init, "demo/_core.cpython-312-x86_64-linux-gnu.so": compile_extension()}
     path = write_wheel(tmp_path, "demo", files=files, tag=f"{python}-none-linux_x86_64")
 
-    assert offline("check", path).found == expected
+    assert offline("check", path, "--python-version", checked).found == expected

@@ -45,7 +45,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
     yield from _check_other_systems(context)
     yield from _check_python_dlls(context.wheel)
     yield from _check_abi3_module_names(context.wheel)
-    yield from _check_modules_of_one_python(context.wheel)
+    yield from _check_modules_of_one_python(context)
 
 
 def _check_platform(context: WheelContext) -> Iterator[Finding]:
@@ -243,8 +243,9 @@ def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
         yield RULE.make_finding(severity, message, fix, binary=member)
 
 
-def _check_modules_of_one_python(wheel: WheelFacts) -> Iterator[Finding]:
+def _check_modules_of_one_python(context: WheelContext) -> Iterator[Finding]:
     """Report each extension module that has no build for some Python of a tag such as `py3-none` or `cp312`."""
+    wheel = context.wheel
     if python_symbols.oldest_abi3_minor(wheel.listing.filename) is not None:
         return
     imported = {*wheel.script.roots, *(step.names[0] for step in wheel.script.steps if step.kind == StepKind.IMPORT)}
@@ -256,11 +257,12 @@ def _check_modules_of_one_python(wheel: WheelFacts) -> Iterator[Finding]:
         if any(match["stem"] + suffix in builds for suffix in _SUFFIXES_OF_EVERY_PYTHON):
             continue
         built_for = {int(minor) for build in builds for minor in _MINOR_IN_MODULE_FILE.findall(build)}
-        unserved = [minor for minor in python_symbols.list_admitted_minors(wheel.listing) if minor not in built_for]
+        admitted = python_symbols.list_admitted_minors(wheel.listing)
+        unserved = [f"3.{minor}" for minor in admitted if minor not in built_for]
         if built_for and unserved:
-            pythons = ", ".join(f"3.{minor}" for minor in unserved)
-            message = f"The tag allows Python {pythons}, and the wheel has no build of this module under such a name."
-            severity = Severity.ERROR if _import_needs(member, wheel) else Severity.WARNING
+            message = f"The tag allows Python {', '.join(unserved)}, for which the wheel has no build of this module."
+            breaks_import = context.target.python in unserved and _import_needs(member, wheel)
+            severity = Severity.ERROR if breaks_import else Severity.WARNING
             yield RULE.make_finding(severity, message, "tag the wheel for the Python that built it", binary=member)
 
 
@@ -299,7 +301,7 @@ RULE = Rule(
         | A binary for Windows or macOS that the import needs, and no Linux binary, with a tag that Linux installs | error |
         | Any other binary for those systems in such a wheel | warning |
         | A link to one Python's DLL, such as `python311.dll`, with `abi3` or another Python's tag | error |
-        | A tag such as `py3-none`, and a module that is named for only some of its Pythons | error if the import needs the module, else warning |
+        | A tag such as `py3-none`, and a module that is named for only some of its Pythons | error if the import needs the module and the Python being checked lacks it, else warning |
         | `abi3`, and a module whose name some of its Pythons do not look for: `.cpython-312-x86_64-linux-gnu.so`, or before `cp315` the `.abi3t.so` that CMake picks with Python 3.15 | error if the import needs the module and the wheel has no other build of it, else warning |
     """,  # noqa: E501 (a row of a table cannot be broken)
     fix="""
