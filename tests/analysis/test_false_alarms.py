@@ -19,6 +19,7 @@ The fixture `cuwheel` runs a command line in this process.
 
 import pytest
 
+from tests.support import fatbins
 from tests.support.kit import (
     compile_extension,
     compile_library,
@@ -419,3 +420,24 @@ def test_a_hidden_failure_is_no_error_if_the_import_loads_another_module(offline
     path = write_demo_wheel(tmp_path, compile_extension(), init=init, files=files)
 
     assert offline("check", path).found == [f"{severity}[missing-library]"]
+
+
+@pytest.mark.parametrize(("opened", "severity"), [("libcudart.so.12", "warning"), ("libcuda.so.1", "error")])
+def test_a_dependency_may_open_the_runtime_for_its_kernels(offline, links, tmp_path, opened, severity):
+    """A binary that opens the driver instead has a static runtime, which no other binary can use."""
+    runtime = library_versioned_by_soname("libcudart.so.12", "cudaFree")
+    opener = f'void *dlopen(const char *, int); __attribute__((constructor)) void f() {{ dlopen("{opened}", 2); }}'
+    kernels = fatbins.fatbin(fatbins.fatbin_entry("sm_80"))
+    host_files = {
+        "host/__init__.py": "from . import _ops",
+        "host/_ops.abi3.so": fatbins.elf_with_fatbins(kernels, code=opener, module="_ops", runpath="$ORIGIN/lib"),
+        "host/lib/libcudart.so.12": runtime,
+    }
+    host = write_wheel(links, "host", files=host_files)
+    path = write_demo_wheel(tmp_path, compile_extension(links=[runtime]), ["host"], "import host, demo._core")
+
+    [finding] = offline("check", path).findings("unreachable-library")
+
+    assert finding["severity"] == severity
+    assert finding["message"].startswith("The import fails") == (severity == "error")
+    assert bool(install_and_get_error(tmp_path, path, host)) == (severity == "error")

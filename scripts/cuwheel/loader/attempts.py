@@ -41,3 +41,4 @@ class LoadFailure:
     fault: Fault
     required: bool  # False if the load may be that of an optional feature
     attempt: Attempt
+    is_doubtful: bool = False  # code that was not seen may have loaded what the attempt lacks

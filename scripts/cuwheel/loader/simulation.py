@@ -18,11 +18,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuwheel.catalog import libraries
-from cuwheel.loader import usage, variants
+from cuwheel.loader import unseen_loads, usage, variants
 from cuwheel.loader.attempts import Attempt, LoadFailure, LoadTier
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKey, FaultKind, Link, LoadedBinary, Machine
-from cuwheel.loader.scopes import dependency_closure
 from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.loader.usage import LoadHints
 
@@ -55,6 +54,9 @@ class LoadSimulation:
         failures: dict[FaultKey, LoadFailure] = {}
         for attempt in sorted(self.relevant_attempts, key=lambda attempt: attempt.tier):
             for fault in attempt.faults:
+                if self._is_doubtful(attempt, fault):
+                    failures.setdefault(fault.key, LoadFailure(fault, False, attempt, is_doubtful=True))
+                    continue
                 required = self._is_required(attempt, fault) and not self._is_harmless_delay_import(fault, attempt)
                 failures.setdefault(fault.key, LoadFailure(fault, required, attempt))
         return list(failures.values())
@@ -107,6 +109,12 @@ class LoadSimulation:
         ]
         return min(tiers, default=LoadTier.ON_DEMAND)
 
+    def _is_doubtful(self, attempt: Attempt, fault: Fault) -> bool:
+        """Return whether code that was not seen may have loaded what an attempt lacks."""
+        if unseen_loads.may_follow_one_of(self._working_loads, attempt):
+            return True
+        return unseen_loads.may_be_opened_for_kernels(fault, attempt)
+
     def _is_required(self, attempt: Attempt, fault: Fault) -> bool:
         """Return whether the wheel is useless if this load fails.
 
@@ -116,8 +124,6 @@ class LoadSimulation:
         """
         member = attempt.target.member if attempt.target else ""
         if any(fnmatch.fnmatchcase(member, pattern) for pattern in self.hints.optional):
-            return False
-        if self._may_follow_working_load(attempt):
             return False
         if not self.is_own(attempt):
             return attempt.tier == LoadTier.IMPORTED
@@ -148,23 +154,6 @@ class LoadSimulation:
     def _import_loads_an_extension(self) -> bool:
         loads = [load for load in self._working_loads if load.tier != LoadTier.ON_DEMAND]
         return any(load.target and load.target.is_extension_module for load in loads)
-
-    def _may_follow_working_load(self, attempt: Attempt) -> bool:
-        """Return whether a load lacks a library that another of the wheel's loads brings, and may come after that one.
-
-        The order is open if no code was seen to make the load, or if the code may not be reached.
-        """
-        if attempt.certain and not attempt.is_guessed:
-            return False
-        absent_names = [fault.library for fault in attempt.faults if fault.kind == FaultKind.NOT_FOUND]
-        copies = [copy for name in absent_names for copy in self.site.files_named(name)]
-        if not copies:
-            return False
-        for load in self._working_loads:
-            target = load.target and load.process.loaded.get(load.target.path)
-            if target and any(loaded.file in copies for loaded in dependency_closure(target, load.process)):
-                return True
-        return False
 
     def _may_be_meant(self, fault: Fault, attempt: Attempt) -> bool:
         """Return whether a healthy wheel can have this fault in a binary that the import may not load.
