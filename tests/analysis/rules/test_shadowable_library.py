@@ -18,6 +18,7 @@ import pytest
 
 from tests.support.kit import EXTENSION_FILE, compile_library, install_and_get_error, write_wheel
 from tests.support.samples import (
+    CUBLAS_MEMBER,
     RPATH_TO_CUBLAS,
     cusparse_wheels,
     fake_cublas,
@@ -107,3 +108,16 @@ def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, monkeypatch, first
     assert bool(install_and_get_error(tmp_path, path, provider, host)) == bool(expected)
     monkeypatch.setenv("CUWHEEL_OPTIONAL", "demo/_core*")
     assert offline("check", path).found == [found.replace("error", "warning") for found in expected]
+
+
+@pytest.mark.parametrize(
+    ("oldest", "named"), [("12.0.0.1", "nvidia-cublas-cu12 12.0.0.1"), ("12.0.1.189", "CUDA 12.0")]
+)
+def test_a_cuda_release_is_named_only_if_the_old_copy_is_from_it(offline, links, tmp_path, oldest, named):
+    write_cublas_wheels(links)
+    write_wheel(links, "nvidia-cublas-cu12", oldest, {CUBLAS_MEMBER: fake_cublas("cublasOld")})
+    path = write_demo_using_cublas(tmp_path, "cublasNew", [NEW_CUBLAS], runpath=RPATH_TO_CUBLAS)
+
+    (finding,) = offline("check", path).findings("shadowable-library")
+
+    assert finding["message"].startswith(f"With {named} on LD_LIBRARY_PATH")

@@ -21,6 +21,7 @@ from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import find_displaced_copy
 from cuwheel.analysis.rule import Rule
 from cuwheel.catalog import libraries, releases
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.release import Release
 from cuwheel.loader.records import FaultKind, FoundBy, Link
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
@@ -204,9 +205,13 @@ def _find_failure_through(link: Link, failures: list[LoadFailure]) -> LoadFailur
 
 def _name_cuda_of(release: Release) -> str:
     """Return the CUDA release that a package's release is part of, as `CUDA 12.0`, or else its own name."""
-    if cuda := releases.release_of(release.name, str(release.version)):
-        return f"CUDA {cuda}"
-    return str(release)
+    cuda = releases.release_of(release.name, str(release.version))
+    if not cuda:
+        return str(release)
+    # For a version that is older than the table, that is only the nearest release, which may well work.
+    if version_tuple(str(release.version)) < version_tuple(releases.first_version(release.name, cuda) or "0"):
+        return str(release)
+    return f"CUDA {cuda}"
 
 
 def _make_declared_copy_win(link: Link, declared: File, simulation: LoadSimulation) -> tuple[str, list[AutoFix]]:
