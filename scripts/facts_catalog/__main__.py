@@ -43,7 +43,13 @@ def _add_facts(arguments: argparse.Namespace, store: WheelStore) -> None:
             shipped.add(facts, sha256)
 
     required = [*selection.list_required(), *selection.torch_wheels]
-    for release in required:
+    for python in arguments.python:
+        required += selection.list_torch_wheels(python)
+    if arguments.again:
+        for release in selection.list_torch_for_other_pythons():
+            if shipped.has(release.filename, release.sha256):
+                required.append(release)
+    for release in dict.fromkeys(required):
         add(release)
     for release in selection.find_read_by_checks_of_torch():
         if release not in required:
@@ -62,6 +68,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/facts.py", description=__doc__.partition("\n")[0])
     parser.add_argument("--folder", type=Path, default=ShippedFacts().folder, help="where to write")
     parser.add_argument("--only", default="", metavar="PREFIX", help="only the packages whose names start so")
+    parser.add_argument("--python", action="append", default=[], metavar="X.Y", help="also torch for this Python")
     parser.add_argument("--again", action="store_true", help="read the wheels that are covered already, too")
     parser.add_argument(
         "--more-minutes",

@@ -55,7 +55,7 @@ class Selection:
     @cached_property
     def torch_wheels(self) -> list[Release]:
         """Return torch's wheels for Linux, the newest first. Those for Windows on the index have no CUDA."""
-        return self._list_torch_wheels(_PYTHON)
+        return self.list_torch_wheels(_PYTHON)
 
     def list_required(self) -> list[Release]:
         """Return NVIDIA's wheels that torch pins, and the oldest and the newest of each major, for both systems."""
@@ -86,10 +86,14 @@ class Selection:
         """Return every release of NVIDIA's packages, the smallest packages first, and then torch for other Pythons."""
         smallest_first = sorted(self._histories, key=lambda releases: self._unpacked_size(releases[-1]))
         nvidia_wheels = [release for releases in smallest_first for release in releases]
-        torch_wheels = [release for python in _OTHER_PYTHONS for release in self._list_torch_wheels(python)]
-        return [*nvidia_wheels, *torch_wheels]
+        return [*nvidia_wheels, *self.list_torch_for_other_pythons()]
 
-    def _list_torch_wheels(self, python: str) -> list[Release]:
+    def list_torch_for_other_pythons(self) -> list[Release]:
+        """Return torch's wheels for Linux and each Python that is not always covered."""
+        return [release for python in _OTHER_PYTHONS for release in self.list_torch_wheels(python)]
+
+    def list_torch_wheels(self, python: str) -> list[Release]:
+        """Return torch's wheels for Linux and one Python, the newest first."""
         resolver = Resolver(self._store, Target.from_options(_LINUX, python=python))
         releases = resolver.releases("torch", _TORCH_VERSIONS)
         return [release for release in reversed(releases) if not release.version.local]
