@@ -54,6 +54,23 @@ PyMODINIT_FUNC PyInit_plain() {
     return module;
 }
 """
+# The exception passes through glibc's pthread_once. The arithmetic on _Float16 calls helpers that came with gcc 12.
+THROWS_THROUGH_GLIBC = """
+#include <Python.h>
+#include <mutex>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "once"};
+static volatile _Float16 half_precision = 1.5;
+PyMODINIT_FUNC PyInit_once() {
+    PyObject *module = PyModule_Create(&definition);
+    static std::once_flag flag;
+    try {
+        std::call_once(flag, [] { throw int(half_precision * 2); });
+    } catch (int thrown) {
+        PyModule_AddIntConstant(module, "caught", thrown);
+    }
+    return module;
+}
+"""
 
 
 @pytest.fixture
@@ -130,6 +147,19 @@ def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinu
     entries = read_dynamic_entries(binary)
     assert entries["RPATH"] + entries["RUNPATH"] == []
     assert "libstdc++.so.6" not in entries["NEEDED"]
+
+
+def test_conda_forges_gcc_unwinds_with_the_systems_libgcc_and_needs_no_new_one(cuwheel, tmp_path):
+    setup = "from setuptools import *\nsetup(name='once', version='1', ext_modules=[Extension('once', ['once.cpp'])])"
+    folder = write_project(tmp_path / "once", {"setup.py": setup, "once.cpp": THROWS_THROUGH_GLIBC})
+
+    ran = cuwheel("build", folder, "--cuda", "12.6", "--manylinux", "2_28")
+
+    assert ran.code == 0, ran.err
+    assert ran.step("build")["reason"].endswith("with conda-forge's gcc 13")
+    assert oldest_glibc_minor(ran.path) <= 28
+    site = unzip_wheels(tmp_path / "site", ran.path)
+    assert run_python("import once; print(once.caught)", site).stdout == "3\n"
 
 
 def test_a_wheel_too_new_for_the_manylinux_container_fails_the_build(cuwheel, plain_project, monkeypatch):

@@ -18,7 +18,9 @@ from cuwheel.util import process
 
 _DEFAULT_GLIBC = (2, 28)
 # conda's libstdc++ is newer than a user's may be, so it goes into the binary, and stays hidden there.
-_STATIC_RUNTIME = ("-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,libstdc++.a:libgcc.a:libgcc_eh.a")
+# libgcc_s stays shared: glibc unwinds with the system's copy, and an exception that meets a second copy aborts.
+_STATIC_RUNTIME = ("-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a:libgcc.a")
+_LIBGCC_LINKER_SCRIPT = b"GROUP ( -lgcc libgcc_s.so.1 )\n"
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
 
 
@@ -49,8 +51,8 @@ def install_conda_gcc(
     if newest_major:
         gcc_spec += f" <{newest_major + 1}"
     sysroot_spec = f"sysroot_{subdir} <={'.'.join(map(str, glibc or _DEFAULT_GLIBC))}"
-    # The prefix is the folder that the packages are installed in. `_drop_rpath` is called to adjust it.
-    with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], package_source_options, _drop_rpath) as prefix:
+    # The prefix is the folder that the packages are installed in. `_adjust` is called to edit it.
+    with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], package_source_options, _adjust) as prefix:
         tool_prefix = f"{prefix}/bin/{machine}-conda-linux-gnu"
         flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(folders))]
         version = process.run([f"{tool_prefix}-g++", "-dumpversion"], logged=False).output.strip()
@@ -60,6 +62,28 @@ def install_conda_gcc(
             cxx=[f"{tool_prefix}-g++", *flags],
             binutils={name: f"{tool_prefix}-{name}" for name in _BINUTILS},
         )
+
+
+def _adjust(prefix: Path) -> bool:
+    """Keep what this gcc links from depending on its own libraries. Return whether a file changed."""
+    dropped_rpath = _drop_rpath(prefix)
+    reordered_libgcc = _prefer_static_libgcc(prefix)
+    return dropped_rpath or reordered_libgcc
+
+
+def _prefer_static_libgcc(prefix: Path) -> bool:
+    """Make the linker search libgcc.a before libgcc_s.so.1. Return whether a file changed.
+
+    libgcc.a has the arithmetic helpers, such as those for _Float16, which an old system's libgcc_s lacks. It does not
+    have the unwinder, so that still comes from libgcc_s.
+    """
+    changed = False
+    for linker_script in prefix.glob("lib/gcc/*/*/libgcc_s.so"):
+        if linker_script.read_bytes() != _LIBGCC_LINKER_SCRIPT:
+            with atomic_write(linker_script) as stream:
+                stream.write(_LIBGCC_LINKER_SCRIPT)
+            changed = True
+    return changed
 
 
 def _drop_rpath(prefix: Path) -> bool:
