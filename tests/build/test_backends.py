@@ -61,6 +61,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES native)
 endif()
 project(demo CUDA)
+find_package(CUDAToolkit 13.0 REQUIRED)  # this reads the version from what nvcc prints
 add_library(default SHARED kernel.cu)
 add_library(own SHARED kernel.cu)
 set_target_properties(own PROPERTIES CUDA_ARCHITECTURES {})

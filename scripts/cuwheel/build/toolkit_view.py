@@ -23,7 +23,6 @@ from cuwheel.storage.cache import Cache, make_cache_key
 from cuwheel.storage.files import remove_tree, rename
 from cuwheel.util import process
 
-_REAL_NVCC = "nvcc-real"
 _SHIM = "nvcc_shim.py"
 
 
@@ -44,12 +43,12 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     for entry in (*root.iterdir(), *(root / "bin").iterdir()):
         if entry not in (root / "bin", root / "bin" / "nvcc"):
             (new_view / entry.relative_to(root)).symlink_to(entry)
-    (new_view / "bin" / _REAL_NVCC).symlink_to(root / "bin" / "nvcc")
     (new_view / "bin" / _SHIM).write_text(shim, "utf-8")
-    command = shim_command(view / "bin" / _SHIM, view / "bin" / _REAL_NVCC, architectures)
+    # The real one must be named nvcc too. It prints its name with its version, and CMake looks for that.
+    command = shim_command(view / "bin" / _SHIM, view / NVCC_FOLDER / "nvcc", architectures)
     (new_view / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
     (new_view / "bin" / "nvcc").chmod(0o755)
-    _add_nvcc_for_compiler_shim(new_view / NVCC_FOLDER, root)
+    _add_real_nvcc(new_view / NVCC_FOLDER, root)
     if _file_sizes(view) != _file_sizes(new_view):
         remove_tree(view)
         parent.mkdir(exist_ok=True)
@@ -59,11 +58,11 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     return view
 
 
-def _add_nvcc_for_compiler_shim(folder: Path, root: Path) -> None:
-    """Make the folder that the compiler shim, which hides a build's paths, runs the real nvcc from.
+def _add_real_nvcc(folder: Path, root: Path) -> None:
+    """Make the folder that the real nvcc is run from, also by the compiler shim, which hides a build's paths.
 
     With -lineinfo, ptxas records the date of each source file, which differs in every checkout. Without the descriptor
-    that the shim's paths lead through, it finds none of them, and records the date as unknown.
+    that the compiler shim's paths lead through, it finds none of them, and records the date as unknown.
     """
     folder.mkdir()
     for entry in (root / "bin").iterdir():
