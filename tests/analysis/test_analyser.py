@@ -14,6 +14,7 @@ From the shared fixtures and helpers:
   `cublasOld`, and `cublasNew` appears in 12.4.
 - `write_demo_using_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `RPATH_TO_CUBLAS` is its search
   path to cuBLAS.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import sys

@@ -15,6 +15,8 @@ NVRTC is NVIDIA's run-time compiler, which opens a second library, its "builtins
 package for loading its libraries.
 
 The fixture `cuwheel` runs a command line in this process.
+
+Exit code 3 means that the machine or a server failed.
 """
 
 import pytest

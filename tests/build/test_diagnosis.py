@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from cuwheel.build import diagnosis
+from cuwheel.util.build_output import first_error
 from tests.support.errors import assert_error
 from tests.support.kit import write_wheel
 from tests.support.projects import recording_project
@@ -78,6 +79,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
         ("ModuleNotFoundError: No module named 'Cython'", "ModuleNotFoundError", "--build-requires"),
         ("ModuleNotFoundError: No module named 'torch'", "ModuleNotFoundError", "--torch"),
         ("g++: fatal error: Killed signal terminated program cc1plus", "g++", "--jobs"),  # out of memory
+        ("a.cu(9): error: texture is not a template", "a.cu", "texture objects"),
         # zlib.h is not a header of CUDA, so no fix is suggested.
         ("a.c:1:10: fatal error: zlib.h: No such file or directory", "a.c", ""),
     ],
@@ -85,7 +87,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
 def test_each_tools_error_is_recognised(tool_output, start_of_excerpt, part_of_fix):
     log = f"checking for errors\n{tool_output}\nninja: build stopped\nRuntimeError: it failed"
 
-    excerpt = diagnosis.excerpt(log)
+    excerpt = first_error(log)
     fix = diagnosis.suggest_fix(log, [])
 
     assert excerpt[0].startswith(start_of_excerpt)

@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - `write_report` writes the report of a job that has tested a wheel.
 - `Proof` is what `cuwheel publish` asks whether a wheel has passed its tests.
 - `links` is a folder of wheels for --find-links. `toolkit` installs CUDA 13.0 from PyPI, and is its folder.
+- Exit code 2 means that the input is bad.
 """
 
 import json

@@ -155,6 +155,7 @@ def from_action(command, given):
 @pytest.mark.parametrize("command", Command)
 def test_each_setting_reaches_a_command_alike_from_each_source(command, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("CUWHEEL_CACHE_DIR", raising=False)  # the developer's, which would win over pyproject.toml
     monkeypatch.delenv("CUWHEEL_MIRROR")
     monkeypatch.delenv("CUWHEEL_TORCH_INDEX_URL")
     monkeypatch.setattr(parser, "make_parser", functools.cache(parser.make_parser))

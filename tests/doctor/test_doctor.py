@@ -134,6 +134,25 @@ def test_a_missing_package_is_installed(assert_fixed, site_packages, links, tmp_
     assert_fixed("missing-library", "pip install nvidia-cublas-cu12")
 
 
+def test_a_part_that_fails_for_an_unmet_requirement_is_a_warning_with_the_fix(doctor, site_packages, tmp_path):
+    rpath = "$ORIGIN/../../nvidia/cublas/lib"
+    gpu_module = compile_extension("cublasOld", links=[samples.fake_cublas()], rpath=rpath)
+    init = "from . import _core\ntry:\n    from .gpu import _core\nexcept ImportError:\n    pass\n"
+    files = {"demo/gpu/__init__.py": "", "demo/gpu/_core.abi3.so": gpu_module}
+    wheel = write_demo_wheel(tmp_path, compile_extension(), ["nvidia-cublas-cu12"], init=init, files=files)
+    unzip_wheels(site_packages, wheel)
+
+    ran = doctor("demo")
+
+    assert ran.code == 0
+    assert ran.found == ["warning[missing-library]"]
+    assert ran.wheel["findings"][0]["fix"].endswith("-m pip install nvidia-cublas-cu12")
+    assert "all is well" not in ran.step("doctor")["reason"]
+
+    unzip_wheels(site_packages, samples.write_cublas_wheels(tmp_path)["12.6.0.22"])
+    assert_healthy(doctor("demo"))
+
+
 def test_a_package_whose_library_was_removed_is_reinstalled(assert_fixed, site_packages, links, tmp_path):
     provider = samples.write_cublas_wheels(links)["12.4.2.65"]
     unzip_wheels(site_packages, samples.write_demo_using_cublas(tmp_path, rpath=samples.RPATH_TO_CUBLAS), provider)

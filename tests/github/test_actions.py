@@ -15,6 +15,7 @@ From the shared fixtures and helpers:
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
 - `FakeGitHub` is a fake of GitHub's API, which accepts only `FAKE_GITHUB_TOKEN`.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import json

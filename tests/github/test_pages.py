@@ -3,6 +3,8 @@
 `site` is a fake of GitHub with releases, a git repository and a Pages site. `write_wheel` writes a wheel.
 
 The fixture `serve` starts an HTTP server on loopback.
+
+Exit code 2 means that the input is bad, and 3 that the machine or a server failed.
 """
 
 import json

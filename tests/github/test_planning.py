@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 - `github` also sets the variables of run 9 on the branch main. Each folder `RUN/NAME` in its `artifact_store` is an
   artifact.
 - `torches.publish` writes a stand-in for torch, of a version and for a CUDA, into `links`, a folder of wheels.
+- Exit code 2 means that the input is bad.
 """
 
 import json

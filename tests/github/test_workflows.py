@@ -19,6 +19,7 @@ From the shared fixtures and helpers:
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
 - `toolkit` installs CUDA 13.0 from PyPI, and is its folder.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import json

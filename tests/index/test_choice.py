@@ -7,6 +7,8 @@ wheel with the systems, Pythons and torches that it is for.
 Among the fixtures, `browser` is a headless Chromium. `offline` runs a command line with an empty cache and no package
 index. `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an HTTP server on
 loopback.
+
+Exit code 1 means that a fault was found or a step failed.
 """
 
 import itertools

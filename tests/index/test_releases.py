@@ -4,6 +4,8 @@
 
 Among the fixtures, `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an
 HTTP server on loopback.
+
+Exit code 2 means that the input is bad, and 3 that the machine or a server failed.
 """
 
 import random

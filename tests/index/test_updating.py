@@ -3,6 +3,8 @@
 `list_sound_wheels` follows every link of an index, and asserts that each file is there and has its hash.
 
 The fixture `offline` runs a command line with an empty cache and no package index.
+
+Exit code 2 means that the input is bad, and 3 that the machine or a server failed.
 """
 
 import errno

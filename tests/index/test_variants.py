@@ -5,6 +5,8 @@
 Among the fixtures, `links` is a folder of wheels for --find-links. `offline` runs a command line with an empty cache
 and no package index. `serve` starts an HTTP server on loopback. `torch_grid` is a folder with wheels for several torch
 and CUDA versions, and their index.
+
+Exit code 2 means that the input is bad.
 """
 
 import json

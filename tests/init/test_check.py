@@ -10,6 +10,7 @@ From the shared fixtures and helpers:
   have.
 - `read_all_files` returns the content of every file in the project. `statuses` returns what a run says of each file, by
   name, and `differences` what it says is out of date, as one text.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import re

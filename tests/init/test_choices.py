@@ -289,4 +289,4 @@ def test_a_submodule_that_is_not_checked_out_is_reported(set_up):
     ran = set_up({"setup.py": "", ".gitmodules": '[submodule "my lib"]\n\tpath = vendor/my lib\n'})
 
     assert "vendor/my lib" in ran.json["setup"]["found"]["submodules"]
-    assert "vendor/my lib needs settings" in next_steps(ran)
+    assert "may need settings: vendor/my lib." in next_steps(ran)

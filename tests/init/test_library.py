@@ -5,6 +5,8 @@ The fixture `demo` makes the current folder a small project. `cuwheel` runs the 
 `cuwheel init` writes WHEELS_WORKFLOW, the workflow that builds wheels, and MATRIX, the file that lists the builds. USES
 is a valid value for --uses. `read_all_files` reads every file of the project, and `next_steps` is the advice that a run
 gave.
+
+Exit code 2 means that the input is bad.
 """
 
 import json

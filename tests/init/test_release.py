@@ -7,6 +7,8 @@ and `differences` what it says is out of date. `replace_in_file` replaces a text
 
 Among the fixtures, `cuwheel` runs a command line in this process. `offline` runs a command line with an empty cache and
 no package index.
+
+Exit code 1 means that a fault was found or a step failed, and 2 that the input is bad.
 """
 
 import pytest

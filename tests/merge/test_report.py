@@ -5,6 +5,8 @@ runner (the test machine). The plan here has four cells, in this order: the buil
 `gpu`, and the same two for CUDA 13.
 
 The fixture `cuwheel` runs a command line, and returns its exit `code`, its output and its `json` report.
+
+Exit code 1 means that a fault was found or a step failed.
 """
 
 import json

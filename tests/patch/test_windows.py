@@ -20,6 +20,7 @@ From the shared fixtures and helpers:
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
 - `wine` runs a Windows Python under Wine.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import ast

@@ -6,6 +6,8 @@ torch.
 
 Among the fixtures, `cuwheel` runs a command line in this process. `links` is a folder of wheels for --find-links.
 `offline` runs a command line with an empty cache and no package index.
+
+Exit code 3 means that the machine or a server failed.
 """
 
 import functools

@@ -9,6 +9,8 @@ The matrix file lists the systems and versions to build for, and the GPU "runner
 test. A runner's `labels` are GitHub's, whereas the key `label` is a wheel's local version. A "dispatch" is a run that
 is started by hand, whose flags such as --only-os replace the file's lists. A "section", such as `pull-request` or
 `sweep` (the scheduled run), changes the matrix for one kind of run. A "builder" is a runner that builds wheels.
+
+Exit code 2 means that the input is bad.
 """
 
 import pytest

@@ -2,6 +2,9 @@
 
 `github` is a fake of GitHub, whose `writes` are the requests that could change something. `publish` runs the command on
 the folder dist. `write_wheel` writes a wheel, and `read_member` returns a file of one.
+
+Exit code 1 means that a fault was found or a step failed, 2 that the input is bad, and 3 that the machine or a server
+failed.
 """
 
 import os

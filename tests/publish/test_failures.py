@@ -4,6 +4,8 @@ A killed process leaves the server as it was after some request, or in the middl
 copy of the fake server's state at each such moment, and later start from it again.
 
 `github` is the fake of GitHub. `publish` runs the command on the folder dist, and `write_wheel` writes a wheel.
+
+Exit code 3 means that the machine or a server failed.
 """
 
 import copy

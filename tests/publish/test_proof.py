@@ -4,6 +4,8 @@
 command line with no package index.
 
 The fixture `cuwheel` runs a command line in this process.
+
+Exit code 1 means that a fault was found or a step failed.
 """
 
 from pathlib import Path

@@ -6,6 +6,7 @@ From the shared fixtures and helpers:
   loopback.
 - `publish_demo` writes the wheel `demo` and its dependencies into `links`.
 - `cuwheel` runs a command line in this process.
+- Exit code 3 means that the machine or a server failed.
 """
 
 import http.server

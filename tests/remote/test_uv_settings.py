@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - `check` judges a wheel by its files, `smoke` really imports it, and `sweep` is the scheduled form of `check`. Exit
   code 1 means that the wheel has an error, and a run's `found` lists those as `severity[rule]`.
 - `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
+- Exit code 1 means that a fault was found or a step failed, and 2 that the input is bad.
 """
 
 import os

@@ -6,6 +6,8 @@ puts them into libraries. Their images name CUDA 12.6 as their compiler, whose o
 An image is the code for one target: machine code for `sm_80`, or PTX for `compute_80`. `code` makes one, and
 `fatbin_entry` adds its header. The "promises" are --arch and --driver: the GPUs and the oldest driver that the wheel
 must still serve. In the report, `jit_gpus` are the GPUs for which the driver must now compile PTX.
+
+Exit code 1 means that a fault was found or a step failed, and 2 that the input is bad.
 """
 
 import struct

@@ -22,6 +22,7 @@ From the shared fixtures and helpers:
 """
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -39,6 +40,7 @@ from tests.support.kit import (
     write_demo_wheel,
     write_wheel,
 )
+from tests.support.projects import own_backend_table, write_project
 from tests.support.smoke_runs import step_statuses
 
 
@@ -230,3 +232,20 @@ def test_an_existing_environment_is_used_as_it_is(offline, links, tmp_path):
 @pytest.mark.quick
 def test_a_python_that_is_not_a_program_is_refused(offline):
     assert offline("smoke", "demo", "--python", os.devnull).code == 2
+
+
+def test_a_dependency_that_does_not_build_is_named_with_its_first_error(offline, links, tmp_path):
+    output = "CMake Error: no GPU was detected\n" + "-- a later line\n" * 30
+    files = {
+        "pyproject.toml": own_backend_table() + "[project]\nname = 'helper'\nversion = '1.0'\n",
+        "backend.py": f"def build_wheel(*arguments):\n    raise SystemExit({output!r})\n",
+    }
+    source = write_project(tmp_path / "helper-1.0", files)
+    shutil.make_archive(links / "helper-1.0", "gztar", tmp_path, source.name)
+
+    ran = offline("smoke", write_demo_wheel(tmp_path, compile_extension(), ["helper"]))
+
+    assert ran.code == 3
+    assert "helper==1.0 has no wheel for this Python" in ran.err
+    assert "CMake Error: no GPU was detected" in ran.err
+    assert "`cuwheel ship helper==1.0 -o deps`, and give --find-links deps" in ran.err

@@ -9,6 +9,7 @@ From the shared fixtures and helpers:
 - `write_demo_using_cublas` writes a wheel that links and requires cuBLAS.
 - `fake_driver()` puts the fake on LD_LIBRARY_PATH. `library_versioned_by_soname` builds a stand-in library with the
   given functions.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import pytest

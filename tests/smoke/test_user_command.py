@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - `plain_wheel` is the wheel `demo`, whose extension module uses no CUDA.
 - `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 from pathlib import Path

@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `write_wheel` writes any wheel, and `links` is the folder in which `offline` finds dependencies.
 - `fake_cublas` compiles a tiny cuBLAS that has the function `cublasOld`.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import pytest

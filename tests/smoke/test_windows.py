@@ -12,6 +12,7 @@ From the shared fixtures and helpers:
 - `wine.cuwheel` runs a command line under Wine, and `wine.host` turns a Windows path into the host's path.
 - `toolkit` is a real CUDA 13.0 for Linux. `cublas_gemm_source` is the C code of a cuBLAS that multiplies matrices.
 - `links` is a folder of wheels for --find-links.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import re

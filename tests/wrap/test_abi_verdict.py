@@ -13,6 +13,7 @@ From the shared fixtures and helpers:
   `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `compile_standin` builds a tiny copy of one of NVIDIA's libraries.
+- Exit code 1 means that a fault was found or a step failed.
 """
 
 import pytest

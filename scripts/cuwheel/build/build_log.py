@@ -16,6 +16,7 @@ from cuwheel.build import diagnosis
 from cuwheel.errors import CuwheelError, MachineError, StepError
 from cuwheel.storage.cache import Cache, remove_older_folders
 from cuwheel.util import process
+from cuwheel.util.build_output import first_error
 
 log = logging.getLogger(__name__)
 _KEPT_SECONDS = 14 * 24 * 3600
@@ -73,7 +74,7 @@ class BuildLog:
         if outcome.timed_out:
             return BuildTimeoutError(f"the build was stopped at its time limit of {self._timeout_seconds} s")
         lines = [f"{name} failed:"]
-        lines += [f"  {line}" for line in diagnosis.excerpt(outcome.output) or [f"it {outcome.ending}"]]
+        lines += [f"  {line}" for line in first_error(outcome.output) or [f"it {outcome.ending}"]]
         if fix := diagnosis.suggest_fix(outcome.output, self._components):
             lines.append(f"fix: {fix}")
         lines.append(f"the whole log: {self.path}")

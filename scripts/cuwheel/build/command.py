@@ -3,6 +3,8 @@
 To finish a wheel is to give it its label (a local version such as +cu128), its requirements, the libraries that it
 needs and its platform tag. A `Result` is the command's report, and a `Step` is one stage in it. A job is the build for
 one Python, and the `WheelStore` gives access to the package indexes and the cache.
+
+The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
 """
 
 import contextlib

@@ -1,37 +1,10 @@
-"""Find the first real error in a build's output, and the fix for it where that is known."""
+"""Suggest the fix for the first error in a failed build's output, where one is known."""
 
 import re
 from collections.abc import Sequence
 
 from cuwheel.catalog import components as component_names
-
-_ERROR = re.compile(
-    "|".join(
-        (
-            r"^\S.*?(:\d+(:\d+)?:|\(\d+(,\d+)?\) ?:) (fatal |catastrophic )?(error|ERROR)\b",  # compilers and meson
-            r"^(nvcc|ptxas|nvlink|fatbinary|cicc)\b.*\b(fatal|error) *:",
-            r"^\S+ ?: (fatal )?error\b",  # a compiler's driver, and MSVC's linker
-            r": undefined reference to |: multiple definition of |: cannot find (-l|\S+\.a:)",
-            r"No rule to make target \S+\.a'",
-            r"^CMake Error\b",
-            r"^ERROR: ",
-            r"^(?P<exception>[\w.]*(Error|Exception))(: |$)",
-            r"^error(\[E\d+\])?: ",  # rustc and setuptools
-            r"^Killed$|: (command )?not found$",
-        )
-    )
-)
-# The lines that a build tool prints after the compiler's error. They add nothing to it.
-_AFTERMATH = re.compile(
-    r"ninja: build stopped|g?make(\[\d+\])?: \*\*\*|Traceback \(most recent|\[\d+/\d+\] |FAILED: |\*\*\* CMake"
-    r"|error: (command |Failed to build)|compilation terminated|\d+ errors? detected|-- Configuring incomplete"
-    r"|A full log can be found|\s*(\u00d7|hint:|\u251c|\u2570)"
-)
-# What a compiler prints before an error, to say where it is.
-_CONTEXT = re.compile(r"In file included from |\s+from \S+:\d+|\S+: In (function|member|instantiation|constructor)")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_MOST_LINES = 12
-_MOST_CHARACTERS = 300
+from cuwheel.util.build_output import first_error
 
 _MISSING_HEADER = re.compile(r"error: ([\w./+-]+): No such file|'([\w./+-]+)' file not found|include file: '(.+?)'")
 _MISSING_LIBRARY = re.compile(
@@ -44,23 +17,8 @@ _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 _UNKNOWN_ARCHITECTURE = re.compile(
     r"Unsupported gpu architecture|Unknown CUDA arch|not defined for option 'gpu-architecture'"
 )
+_TEXTURE_REFERENCE = re.compile(r"\btexture is not a template|\"cudaBindTexture\w*\" is undefined")
 _OUT_OF_MEMORY = re.compile(r"^Killed$|Killed signal|died due to signal 9|out of (heap )?memory", re.MULTILINE)
-
-
-def excerpt(output: str) -> list[str]:
-    """Return the first error with the lines that explain it, or the end of the output if none is recognised."""
-    lines = _COLOUR.sub("", output).strip().splitlines()
-    chosen = lines[-_MOST_LINES:]
-    for error_index, line in enumerate(lines):
-        if error := _ERROR.search(line):
-            start = (
-                _start_of_last_frame(lines, error_index)
-                if error["exception"]
-                else _start_of_context(lines, error_index)
-            )
-            chosen = [*lines[start:error_index], *_until_aftermath(lines, error_index)]
-            break
-    return [_shorten(line) for line in chosen if line.strip()]
 
 
 def suggest_fix(output: str, components: Sequence[str]) -> str:
@@ -68,7 +26,7 @@ def suggest_fix(output: str, components: Sequence[str]) -> str:
 
     `components` are the parts of the CUDA toolkit, such as cublas, that were already asked for.
     """
-    text = "\n".join(excerpt(output))
+    text = "\n".join(first_error(output))
     if lacking := _lacking_component(text):
         name, component = lacking
         if component in map(component_names.canonical_component, components):
@@ -83,40 +41,11 @@ def suggest_fix(output: str, components: Sequence[str]) -> str:
         return f"give the package that has {module[1]} with --build-requires"
     if _UNKNOWN_ARCHITECTURE.search(text):
         return "the build names an architecture that this CUDA or torch lacks; give --arch with --force-arch"
+    if _TEXTURE_REFERENCE.search(text):
+        return "CUDA 12 removed texture references; use texture objects, or give --cuda 11.8"
     if _OUT_OF_MEMORY.search(text):
         return "a compiler may have run out of memory; give fewer --jobs"
     return ""
-
-
-def _start_of_last_frame(lines: list[str], error_index: int) -> int:
-    """Return where the last frame of the traceback before a Python exception starts, if it is near."""
-    frames = [number for number in range(max(error_index - 6, 0), error_index) if lines[number].startswith('  File "')]
-    return frames[-1] if frames else error_index
-
-
-def _start_of_context(lines: list[str], error_index: int) -> int:
-    """Return where the few lines start that name the includes or the function which a compiler's error is in."""
-    start = error_index
-    while start > max(error_index - 3, 0) and _CONTEXT.match(lines[start - 1]):
-        start -= 1
-    return start
-
-
-def _until_aftermath(lines: list[str], error_index: int) -> list[str]:
-    """Return the error's line and the following lines, up to a warning or the build tool's closing remarks."""
-    chosen = [lines[error_index]]
-    for line in lines[error_index + 1 : error_index + _MOST_LINES]:
-        if _AFTERMATH.match(line) or "warning" in line.lower():
-            break
-        chosen.append(line)
-    return chosen
-
-
-def _shorten(line: str) -> str:
-    if len(line) <= _MOST_CHARACTERS:
-        return line
-    half = _MOST_CHARACTERS // 2
-    return f"{line[:half]} ... {line[-half:]}"
 
 
 def _lacking_component(text: str) -> tuple[str, str] | None:

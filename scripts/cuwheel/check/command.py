@@ -3,6 +3,8 @@
 A rule looks for one kind of fault, and a "finding" is a fault that it reports. The `WheelStore` downloads wheels from
 the package indexes, and caches what was read from them: the "listing" (file names and requirements) and the full
 "facts".
+
+The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
 """
 
 from collections.abc import Callable, Iterable

@@ -16,6 +16,7 @@ A MachineError says that the network, the disk or uv failed. ServerOutageError i
 import contextlib
 import logging
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -29,13 +30,17 @@ from cuwheel.deps.uv_audit import UvAudit, solution_matches_requirements
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.uv import NO_SOLUTION, UnresolvableError, UvOutcome, UvOverrides
+from cuwheel.util.build_output import first_error
 
 log = logging.getLogger(__name__)
 _INSTALLED = re.compile(r"^ [+~] (?P<package>[\w.-]+)", re.MULTILINE)  # uv's line for a package that it has installed
 # uv's error for a package whose copy in the cache cannot be used.
 _UNUSABLE_COPY = re.compile(r"Failed to (install: |read `)(?P<package>[\w.]+(-[a-zA-Z][\w.]*)*)")
 _FAILED_REQUEST = re.compile(r"Failed to (fetch|unzip|download `|read `--find-links`)|Request failed|HTTP status")
+# uv's error for an sdist whose build backend failed.
+_FAILED_BUILD = re.compile(r"Failed to build `(?P<requirement>[^`]+)`.*The build backend returned", re.DOTALL)
 _FAILURE = "the environment to test in could not be installed"
+_QUOTED_OUTPUT = " " * 6  # uv indents each line that a backend printed by at least this much
 _ERROR_LINES = 8
 
 
@@ -67,6 +72,8 @@ class Installer:
         if outcome.is_unresolvable:
             first = next(number for number, line in enumerate(lines) if NO_SOLUTION in line)
             raise UnresolvableError("\n".join([f"{_FAILURE}:", *lines[first : first + _ERROR_LINES]]))
+        if failed_build := _FAILED_BUILD.search(outcome.log.message):
+            raise MachineError(_describe_failed_build(failed_build["requirement"], outcome.log.message))
         error_class = ServerOutageError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
         raise error_class("\n".join([f"{_FAILURE}:", *lines[-_ERROR_LINES:]]))
 
@@ -114,6 +121,20 @@ class Installer:
             # Ask whether the wheels' own requirements lead to the packages that uv installed.
             if not solution_matches_requirements(wanted, listings, installation.target, there_before):
                 audit.state(listings.values())  # the next attempt is told these wheels' true requirements
+
+
+def _describe_failed_build(requirement: str, message: str) -> str:
+    """Return the error for a dependency that has only an sdist, from uv's `message` about its failed build."""
+    backend_output = textwrap.dedent(
+        "\n".join(line for line in message.splitlines() if line.startswith(_QUOTED_OUTPUT))
+    )
+    lines = [
+        f"{_FAILURE}:",
+        f"{requirement} has no wheel for this Python, and did not build with this machine's tools.",
+    ]
+    lines += [f"  {line}" for line in first_error(backend_output)]
+    lines.append(f"fix: build its wheel, as with `cuwheel ship {requirement} -o deps`, and give --find-links deps")
+    return "\n".join(lines)
 
 
 def _find_unusable(outcome: UvOutcome) -> set[str]:

@@ -118,7 +118,9 @@ def _judge(step: Step, packages: FoundPackages, runner: Runner, result: Result) 
         step.reason = f"{loaded}, and the driver is at fault"
     else:
         step.reason = f"all is well: {loaded}"
-        if any(wheel.fails(Severity.WARNING) for wheel in result.wheels):
+        findings = [finding for wheel in result.wheels for finding in wheel.findings]
+        has_part_that_fails = any(finding.rule == "missing-library" for finding in findings)
+        if has_part_that_fails or any(wheel.fails(Severity.WARNING) for wheel in result.wheels):
             step.reason = f"{loaded}, with {tally(result.wheels)}"
         if not runner.gpus:
             step.reason += "; nothing was tried on a GPU"

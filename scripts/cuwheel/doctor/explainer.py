@@ -72,10 +72,16 @@ class FailureExplainer:
             chain=messages.fault_chain(fault, self.simulation.site),
         )
 
-    def suggest_general_fix(self) -> str:
-        """Return what to try when no library is to blame."""
+    def command_to_meet_requirements(self) -> str:
+        """Return the command that installs the package's unmet requirements, or an empty string if all are met."""
         if unmet := self._list_unmet_requirements():
             return self._pip_install(*unmet)
+        return ""
+
+    def suggest_general_fix(self) -> str:
+        """Return what to try when no library is to blame."""
+        if command := self.command_to_meet_requirements():
+            return command
         facts = self.package.facts
         # A wrapper is the library that `cuwheel wrap` adds to a wheel, which forwards calls to CUDA's libraries.
         majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}  # those that it supports

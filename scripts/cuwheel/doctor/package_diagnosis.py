@@ -46,7 +46,8 @@ def diagnose(
 
     findings = _explain_failures(real_import, simulation, explainer)
     if not real_import.failure:
-        findings += _note_harmless_oddities(package, real_import)
+        findings += _explain_optional_failures(real_import, explainer)
+        findings += _note_global_libraries(package, real_import)
     findings += _check_device_code(package, runner, options)
 
     location = package.installation.releases[package.name].location
@@ -85,20 +86,25 @@ def _select_failures(real_import: RealImport, simulation: LoadSimulation) -> lis
     return [failure for failure in required if failure.attempt.at_first_call]
 
 
-def _note_harmless_oddities(package: InstalledPackage, real_import: RealImport) -> Iterator[Finding]:
-    """Yield notes for a package that works: on optional parts that do not load, and on a CUDA from outside."""
+def _explain_optional_failures(real_import: RealImport, explainer: FailureExplainer) -> Iterator[Finding]:
+    """Yield a finding for each binary that does not load, and that the package can be imported without.
+
+    It is a warning if one of the package's requirements is not met, and otherwise a note.
+    """
+    install_command = explainer.command_to_meet_requirements()
     for member, error in real_import.not_loaded.items():
         if wrapping.DRIVER_SONAME in error:  # an absent driver is reported separately
             continue
-        yield Finding(
-            "missing-library",
-            Severity.NOTE,
-            binary=member,
-            library=None,
-            message=f"This optional part does not load: {error}",
-            fix="nothing, unless you use that part",
-        )
-    # A "global" library is a CUDA library that was loaded from outside the environment's packages.
+        message = f"The package can be imported, but this part of it does not load: {error}"
+        if install_command:
+            message += ". A package that is required is absent, or of another version."
+            yield Finding("missing-library", Severity.WARNING, member, None, message, fix=install_command)
+        else:
+            yield Finding("missing-library", Severity.NOTE, member, None, message, fix="nothing, unless you use it")
+
+
+def _note_global_libraries(package: InstalledPackage, real_import: RealImport) -> Iterator[Finding]:
+    """Yield a note for each CUDA library that was loaded from outside the environment's packages."""
     for finding in package.global_library_findings(real_import.libraries):
         what_was_loaded = finding.message.partition(" A machine")[0]  # the rest is a warning to the maintainer
         yield Finding(

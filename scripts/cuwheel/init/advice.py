@@ -65,9 +65,8 @@ def advise_on_project(root: Path, project: Path, survey: ProjectSurvey) -> list[
         steps.append(f"CUDA seems to be off by default, by {options}. Switch it on with the setting `config-setting`.")
     empty_submodules = [path for path in repository.submodules(root) if not any((root / path).glob("*"))]
     if empty_submodules:
-        steps.append(
-            f"See whether {list_first_few(empty_submodules)} needs settings. It is empty here, and was not read."
-        )
+        names = list_first_few(empty_submodules)
+        steps.append(f"Submodules that are not checked out were not read, and may need settings: {names}.")
     return steps
 
 

@@ -9,6 +9,8 @@ downloads wheels from the package indexes, and caches their facts.
 The `Analyser` runs the check. A "plan" is the list of edits to one wheel, and can predict the wheel's facts after them.
 A `LocatedWheel` is a wheel's file on disk, a `Release` names that file to the store, and a `WheelResult` is the report
 on one wheel. A `PlannedCopy` pairs an input with the file name that its output will have.
+
+The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
 """
 
 import logging
@@ -122,7 +124,7 @@ def patch(
         findings_left = step.reason
         step.reason = _count_edits(result.wheels, dry_run=dry_run)
         if explicit is None:
-            step.reason += f"; left: {findings_left}"
+            step.reason += f"; afterwards, {findings_left}"
     return result
 
 

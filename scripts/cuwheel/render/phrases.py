@@ -78,7 +78,7 @@ def _describe_torch_range(found: TorchRange) -> str:
         text += f"; not {', '.join(found.fails)}"
     untried = {"older": found.older_untried, "newer": found.newer_untried}
     if any(untried.values()):
-        text += f"; {' and '.join(side for side in untried if untried[side])} releases were not tried"
+        text += f"; some {' and '.join(side for side in untried if untried[side])} releases were not tried"
     return text
 
 

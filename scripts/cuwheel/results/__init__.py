@@ -10,6 +10,9 @@ A `Result` holds the rest. The less obvious types are these:
 - `Redundant`: a build for one CUDA major that wrapping another has made needless
 - `Collapsing`: which such builds gave way to a `Forwarder`, a library that only leads to another
 - `Slimming`: what `cuwheel slim` did to make a wheel's GPU code smaller
+- `Finding`: a fault or a risk in a wheel, `AutoFix`: an edit that fixes one, and `tally`: their count in words
+- `Runner`: this machine's driver and GPUs, `Requires`: what a wheel needs of one, and `Setup`: what `cuwheel init`
+  wrote
 """
 
 from cuwheel.errors import CuwheelError

@@ -1,4 +1,7 @@
-"""What `cuwheel publish` did to a GitHub Release. The field names are those of the JSON output."""
+"""What `cuwheel publish` did to a GitHub Release. The field names are those of the JSON output.
+
+A wheel has "passed" if the JSON report of a test, from `cuwheel smoke` or `cuwheel ship`, shows that it worked.
+"""
 
 from dataclasses import dataclass, field
 

@@ -120,12 +120,12 @@ def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
 
 
 def _describe(real_import: RealImport) -> str:
-    """Return a line on what was imported, and which CUDA libraries that mapped."""
+    """Return a line on what was imported, and which CUDA libraries that loaded."""
     package = real_import.package
     # The later modules were imported after the top-level ones, to reach the wheel's other binaries.
     modules = list_first_few([*package.modules, *real_import.later_modules], 6) or "nothing, as it has no module"
     mapped = list_first_few([loaded.name for loaded in real_import.libraries], 4) or "no CUDA library"
-    description = f"imported {modules}; mapped {mapped}"
+    description = f"imported {modules}, which loaded {mapped}"
     if package.extras:
         description += f"; with the extra {', '.join(package.extras)}"
     return description

@@ -51,7 +51,7 @@ def import_with_old_cuda(
     try:
         pins = _oldest_pins(first_import)
         if not pins:
-            return StepOutcome.skipped("it loads no CUDA library from a package, or none has an older release")
+            return StepOutcome.skipped("no CUDA library that it uses itself is from a package with an older release")
         # `constrained=False` lifts the run's other pins, such as those of --with-cuda, which may exclude old releases.
         package.environment.install(pins, "--no-deps", constrained=False, folder=folder)
     except MachineError as error:  # the installer failed, which is no fault of the wheel

@@ -5,6 +5,8 @@ report the other's problems as gone. So the file's name is a hash of the questio
 
 A sweep is the scheduled check of wheels against their newest dependencies. Its state has an entry, a `Swept`, for each
 wheel. With a smoke test, it also installs and imports each. Its "operands" are its positional arguments.
+
+The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
 """
 
 import glob

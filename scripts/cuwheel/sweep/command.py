@@ -12,6 +12,8 @@ A `Result` is a command's report. The sweep has one, and each test of a wheel ge
 that keeps to certain versions.
 
 A MachineError, or its exit code in a report, says that the network or the runner failed, and not the wheel.
+
+The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
 """
 
 import re

@@ -86,9 +86,9 @@ def wrap(
         if summaries:
             step.reason = "; ".join(summaries)
         elif options.collapse:
-            step.skip("no build is redundant, and no binary links a library that the wrapper can stand in for")
+            step.skip("no build is redundant, and no binary links a CUDA library that can be wrapped")
         else:
-            step.skip("no binary links a library that the wrapper can stand in for")
+            step.skip("no binary links a CUDA library that can be wrapped")
     return result
 
 
@@ -111,7 +111,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
         toolkit=toolkit,
         stated_cuda=settings.cuda,
         # Require at least the libraries of the build, and not just any that have the imported functions.
-        bound_at_build=settings.bounds == LowerBoundPolicy.BUILD,
+        no_older_than_build=settings.bounds == LowerBoundPolicy.BUILD,
         drop_signature=settings.drop_signature,
         collapse=settings.collapse,
         aliases=tuple(sorted(set(map(parse_alias, settings.aliases)))),
@@ -161,6 +161,10 @@ def _summarise(wrapped_wheels: Sequence[WrappedWheel]) -> str:
         specs += wrapped.plan.specs
         majors |= wrapped.plan.all_majors
     functions = count_with_noun(sum(len(spec.functions) for spec in specs), "function")
-    if not any(spec.called_libraries for spec in specs):
-        return f"{functions} of cudart or the driver; it calls no other library, so has no major to choose"
-    return f"{functions}, for CUDA {', '.join(map(str, sorted(majors)))}"
+    if any(spec.called_libraries for spec in specs):
+        summary = f"{functions}, for CUDA {', '.join(map(str, sorted(majors)))}"
+    else:
+        summary = f"{functions} of cudart or the driver; it needs none of CUDA's other libraries"
+    if any(wrapped.has_own_cudart for wrapped in wrapped_wheels):
+        summary += "; the wheel now holds NVIDIA's cudart, with its licence"
+    return summary

@@ -54,6 +54,7 @@ class WrappedWheel:
     rewrite: Rewrite
     edits: list[Edit] = field(default_factory=list)
     reports: list[Wrapping] = field(default_factory=list)  # one for each of the plan's specs
+    has_own_cudart: bool = False  # whether a copy of cudart was put into the wheel
 
     def still_linked(self, member: str) -> list[libraries.Library]:
         """Return the CUDA libraries that a binary will link after the edits, apart from renamed copies in the wheel."""
@@ -117,6 +118,7 @@ def _make_cudart_private(draft: WrappedWheel, spec: WrapperSpec, store: WheelSto
 
     licence = f"{draft.plan.wheel.listing.dist_info}/licenses/NVIDIA-cudart-{cudart.version}.txt"
     _add_files(draft, [licence], cudart.licence, "add it", _WHY_LICENCE)
+    draft.has_own_cudart = True
     if cudart.is_static:
         return _CudartOutcome(f"cudart {cudart.version} is linked into the wrapper", cudart.content)
 
@@ -145,14 +147,17 @@ def _add_wrapper(draft: WrappedWheel, spec: WrapperSpec, static_cudart: bytes, s
         return {}
     log.info("generating the wrapper for %s", ", ".join(spec.sonames.values()))
     plan = draft.plan
-    bound_at_build = plan.options.bound_at_build
+    no_older_than_build = (
+        plan.options.no_older_than_build
+    )  # whether to require at least the build's release of each library
     majors = plan.majors[spec]
     sources = GeneratedSources(
         spec,
         majors,
         project=plan.wheel.listing.name,
         pip_arguments={
-            major: nvidia_packages.pip_arguments(spec, major, bound_at_build=bound_at_build) for major in majors
+            major: nvidia_packages.pip_arguments(spec, major, no_older_than_build=no_older_than_build)
+            for major in majors
         },
         wrapper_folders=placement.wrapper_folders(spec.links),
     )
@@ -274,7 +279,9 @@ def _move_requirements_to_extras(draft: WrappedWheel, default_major: int | None)
     )
     for major in sorted(plan.all_majors):
         specs = [spec for spec in plan.specs if major in plan.majors[spec]]
-        needed = nvidia_packages.combined_requirements(specs, major, bound_at_build=plan.options.bound_at_build)
+        needed = nvidia_packages.combined_requirements(
+            specs, major, no_older_than_build=plan.options.no_older_than_build
+        )
         editor.require(needed, extra=wrapping.extra_for_major(major))
         if major == default_major:
             # `editor.moved` has the components whose requirements were just moved into an extra.

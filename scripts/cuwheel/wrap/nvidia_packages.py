@@ -27,10 +27,10 @@ _LOWER_BOUND_OPERATORS = (">=", ">", "==", "~=")
 _DLL_VERSION_SUFFIX = re.compile(r"(64_|_\d{3}_)[\d_]*$")  # as in cublas64_12 and nvJitLink_120_0
 
 
-def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> dict[str, Requirement]:
+def requirements_for(spec: WrapperSpec, major: int, *, no_older_than_build: bool) -> dict[str, Requirement]:
     """Return, by component, the packages with a wrapper's libraries in a major, in versions that have its imports.
 
-    With `bound_at_build`, the requirements for the build's own major also exclude versions older than the build's.
+    With `no_older_than_build`, the requirements for the build's own major also exclude versions older than the build's.
     """
     if major < wrapping.known_majors()[0]:  # NVIDIA has no packages for it
         return {}
@@ -41,7 +41,9 @@ def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> 
 
     requirements = {}
     for component, called in libraries_by_component.items():
-        oldest_versions = [_oldest_version(spec, library, major, bound_at_build=bound_at_build) for library in called]
+        oldest_versions = [
+            _oldest_version(spec, library, major, no_older_than_build=no_older_than_build) for library in called
+        ]
         bounds = [f">={max(oldest_versions, key=version_tuple)}"]
         library = called[-1]  # the libraries of one component share their versions
         if _needs_upper_bound(library, major):
@@ -60,11 +62,11 @@ def _needs_upper_bound(library: Wrappable, major: int) -> bool:
     return major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX and (major in library.sonames or is_numbered_as_cuda)
 
 
-def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_at_build: bool) -> str:
+def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, no_older_than_build: bool) -> str:
     """Return the oldest version of a library in a major that has the spec's imports.
 
-    In the build's own major it is at least the build's version. The exception is when `bound_at_build` is off and the
-    major's first release already has every import.
+    In the build's own major it is at least the build's version. The exception is when `no_older_than_build` is off and
+    the major's first release already has every import.
     """
     catalog = abi.load_abi(library.name)
     first_with_imports = catalog.first_version(major, spec.function_names(library.name))
@@ -78,7 +80,7 @@ def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_
     else:
         lower_bounds = [first_with_imports]
 
-    if major == spec.major and spec.built_with and (bound_at_build or not first_release_has_them):
+    if major == spec.major and spec.built_with and (no_older_than_build or not first_release_has_them):
         lower_bounds.append(releases.first_version(library.component.package(major), spec.built_with))
     # A release before `unversioned_from` lacks the function names that the wrapper looks up.
     if version_tuple(library.unversioned_from)[:1] == (major,):
@@ -86,20 +88,22 @@ def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_
     return max(lower_bounds, key=version_tuple)
 
 
-def combined_requirements(specs: Iterable[WrapperSpec], major: int, *, bound_at_build: bool) -> dict[str, Requirement]:
+def combined_requirements(
+    specs: Iterable[WrapperSpec], major: int, *, no_older_than_build: bool
+) -> dict[str, Requirement]:
     """Return, by component, the strictest of the requirements that several wrappers have in a major."""
     strictest: dict[str, Requirement] = {}
     for spec in specs:
-        for component, requirement in requirements_for(spec, major, bound_at_build=bound_at_build).items():
+        for component, requirement in requirements_for(spec, major, no_older_than_build=no_older_than_build).items():
             if component not in strictest or lower_bound_of(requirement) > lower_bound_of(strictest[component]):
                 strictest[component] = requirement
     return strictest
 
 
-def pip_arguments(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> str:
+def pip_arguments(spec: WrapperSpec, major: int, *, no_older_than_build: bool) -> str:
     """Return the arguments of `pip install` that get a wrapper its libraries in a major, quoted for a shell."""
     quote = '"' if spec.windows else "'"
-    requirements = requirements_for(spec, major, bound_at_build=bound_at_build).values()
+    requirements = requirements_for(spec, major, no_older_than_build=no_older_than_build).values()
     return " ".join(f"{quote}{requirement}{quote}" for requirement in requirements)
 
 

@@ -24,7 +24,7 @@ class WrapOptions:
     only: tuple[str, ...]  # patterns for the binaries to wrap; if empty, all
     toolkit: Toolkit | None  # what cuwheel has just built the wheel with
     stated_cuda: str  # what the user says that it was built with, if there is no toolkit
-    bound_at_build: bool  # require at least the libraries of the build, and not just any that have the imports
+    no_older_than_build: bool  # require at least the libraries of the build, and not just any that have the imports
     drop_signature: bool  # a signed DLL may be edited, which removes its signature
     collapse: bool = False  # replace each build that another one serves by a library that forwards to that one
     aliases: tuple[

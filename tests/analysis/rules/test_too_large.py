@@ -7,6 +7,8 @@ A run's `found` lists its errors and warnings as `severity[rule]`. `--against` n
 PyPI takes no wheel with a local version such as `+cu128`. `only_loopback` leaves no source but those that a test names.
 
 Among the fixtures, `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
+
+Exit code 2 means that the input is bad.
 """
 
 import functools

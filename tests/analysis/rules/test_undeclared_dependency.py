@@ -10,6 +10,7 @@ From the shared fixtures and helpers:
 - `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
   `demo._core`.
 - `install_and_get_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
+- Exit code 2 means that the input is bad.
 """
 
 import pytest

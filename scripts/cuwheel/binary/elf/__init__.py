@@ -4,6 +4,8 @@ The reader is exported here. `editor` must be imported separately, because it im
 
 A fatbin is the container in which nvcc embeds GPU code. A relocatable one holds code that is yet to be linked. A file's
 "needs" are the libraries that it links, and `read` returns a record of the whole file.
+
+`MAGIC` is an ELF file's first bytes. `imported_variables` gives the imported symbols that are data, and not functions.
 """
 
 from cuwheel.binary.elf.constants import MAGIC

@@ -27,7 +27,7 @@ from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.http import NotFoundError, RequestRefusedError
 from cuwheel.remote.urls import local_path
-from cuwheel.toolkit.sources.base import ComponentSource, newest_first
+from cuwheel.toolkit.sources.base import ComponentSource, NoCudaReleaseError, newest_first
 from cuwheel.toolkit.sources.redist_manifest import MANIFEST_NAME, ManifestEntry, parse_manifest
 from cuwheel.util.redaction import redact
 from cuwheel.util.threads import in_parallel
@@ -60,6 +60,12 @@ class RedistSource(ComponentSource):
         for base in self._list_bases("cuda"):
             releases += self._list_manifest_versions(base)
         return newest_first(releases)
+
+    def no_release_error(self, version_prefix: str) -> NoCudaReleaseError:
+        """Return an error that names the releases that there are, or else the mirror that has none."""
+        if not self.list_releases():
+            return NoCudaReleaseError(f"it has no CUDA, as {redact(self._mirror)} lists no manifest")
+        return super().no_release_error(version_prefix)
 
     def make_offer(self, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Offer the archives of the newest matching manifest that is for CUDA, not an add-on, on this platform."""
