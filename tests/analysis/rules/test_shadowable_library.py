@@ -121,3 +121,14 @@ def test_a_cuda_release_is_named_only_if_the_old_copy_is_from_it(offline, links,
     (finding,) = offline("check", path).findings("shadowable-library")
 
     assert finding["message"].startswith(f"With {named} on LD_LIBRARY_PATH")
+
+
+@pytest.mark.parametrize(("init", "severity"), [("", "warning"), ("from . import _core", "error")])
+def test_code_that_is_not_seen_may_load_the_wheels_own_copy_first(offline, links, tmp_path, init, severity):
+    write_cublas_wheels(links)
+    name = EXTENSION_FILE if init else "libops.so"
+    module = "_core" if init else None
+    binary = compile_library(calls=("cublasNew",), links=(fake_cublas(),), runpath="$ORIGIN", module=module)
+    files = {"demo/__init__.py": init, f"demo/{name}": binary, "demo/libcublas.so.12": fake_cublas()}
+
+    assert offline("check", write_wheel(tmp_path, "demo", files=files)).found == [f"{severity}[shadowable-library]"]

@@ -174,6 +174,9 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
             severity = Severity.WARNING
         if own_binary or (wheel_started_load and is_between_packages):
             severity = Severity.ERROR
+        # No code was seen to make the load. The code that does may first open the wheel's other library by its path.
+        if failure.attempt.is_guessed and simulation.site.is_own(declared):
+            severity = Severity.WARNING
     else:
         message += " Its oldest release has every symbol in use."
 
@@ -310,7 +313,8 @@ RULE = Rule(
     severity="""
         It depends on whether the oldest release with that file name lacks a symbol, and on who links the library. Two
         folders of `os.add_dll_directory` that hold different DLLs of one name are a warning. So is a copy loaded
-        earlier that breaks only an [optional binary](#optional-binaries).
+        earlier that breaks only an [optional binary](#optional-binaries), and a link between two of the wheel's own
+        libraries that no Python code is seen to load.
 
         | the library is linked by | an old copy lacks a symbol | no old copy does |
         |---|---|---|

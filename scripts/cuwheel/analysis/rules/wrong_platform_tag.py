@@ -136,7 +136,7 @@ def _report_other_machine(member: str, wheel: WheelFacts, tag: str, retag: tuple
     message = f"It is built for {binary.machine}, and the tag {tag} allows other CPUs."
     if retag and tag == "any" and binary.format == BinaryFormat.ELF:
         return RULE.make_finding(Severity.ERROR, message, fix=PATCH_ADVICE, binary=member, auto_fixes=retag)
-    if _may_be_passed_over(member, wheel, tag):
+    if binary.format == BinaryFormat.ELF and _may_be_passed_over(member, wheel, tag):
         return RULE.make_finding(Severity.WARNING, message, "leave it out if it is never used", binary=member)
     fix = "build for the tag's CPU, or correct the tag"
     return RULE.make_finding(Severity.ERROR, message, fix, binary=member)
@@ -294,7 +294,7 @@ RULE = Rule(
         | the wheel has | severity |
         |---|---|
         | A binary for another CPU, or for a newer glibc than the tag states | error |
-        | Binaries for several CPUs, unless the import needs a module that is only for another CPU | warning |
+        | Linux binaries for several CPUs, unless the import needs a module that is only for another CPU | warning |
         | A binary that needs a newer C++ runtime than the tag states | warning |
         | A tag with no glibc version, such as `linux_x86_64`, and a binary that needs a newer C++ runtime than RHEL 9's or a newer glibc than Debian 12's | warning |
         | Such a tag, and a binary that needs a newer C++ runtime than RHEL 8's | note |
