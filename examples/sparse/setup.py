@@ -17,17 +17,17 @@ class BuildWithNvcc(build_ext):
         flags = ["-shared", "-O2", "-std=c++17", "-cudart=shared"]
         if sys.platform == "win32":  # the linker writes an import library, which must stay out of the wheel
             self.mkpath(self.build_temp)
-            unused = Path(os.path.relpath(self.build_temp), "core.lib")
+            import_library = Path(os.path.relpath(self.build_temp), "core.lib")
             flags += [
                 "-Xcompiler=/MD,/EHsc",
                 f"-L{Path(sys.base_prefix, 'libs')}",
-                f"-Xlinker=/IMPLIB:{unused.as_posix()}",
+                f"-Xlinker=/IMPLIB:{import_library.as_posix()}",
             ]
         else:
             flags += ["-Xcompiler=-fPIC", "-Xlinker=-s"]
-        python = ["-DPy_LIMITED_API=0x030A0000", f"-I{sysconfig.get_path('include')}"]
+        python_flags = ["-DPy_LIMITED_API=0x030A0000", f"-I{sysconfig.get_path('include')}"]
         libraries = [f"-l{name}" for name in ext.libraries]
-        subprocess.run(["nvcc", *flags, *python, *ext.sources, *libraries, "-o", output], check=True)
+        subprocess.run(["nvcc", *flags, *python_flags, *ext.sources, *libraries, "-o", output], check=True)
 
 
 core = Extension(

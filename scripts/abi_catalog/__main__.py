@@ -3,6 +3,9 @@
 For each CUDA major (12 and 13, say), the library's first and latest release are read. Each release gets a letter. A
 fact is a function's prototype, a struct's layout or an enum's value, and is stored once with the letters of the
 releases that have it. Only the libraries that `cuwheel wrap` supports (the wrappable ones) are read.
+
+A `Release` is one wheel file, and a `WheelStore` gives the package indexes and the cache. A library's `component` is
+the set of libraries that share its package, as cuBLAS and cuBLASLt do.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""One error class for each exit code. The front layer catches them, in cli/execution.py."""
+"""One error class for each exit code. cli/execution.py catches them, and records the message and the code."""
 
 
 class CuwheelError(Exception):

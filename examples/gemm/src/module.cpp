@@ -9,6 +9,7 @@ namespace {
 
 float *floats(unsigned long long address) { return reinterpret_cast<float *>(address); }
 
+// Runs `work`, and turns a C++ exception into a RuntimeError.
 template <typename Work> PyObject *guarded(Work work) {
     try {
         return work();
@@ -20,6 +21,7 @@ template <typename Work> PyObject *guarded(Work work) {
 
 PyObject *py_matmul(PyObject *, PyObject *arguments) {
     unsigned long long a, b, out;
+    // The first matrix is m by k, and the second k by n.
     int m, k, n;
     if (!PyArg_ParseTuple(arguments, "KKKiii", &a, &b, &out, &m, &k, &n)) return nullptr;
     return guarded([&] {

@@ -10,6 +10,7 @@ namespace {
 
 using Address = unsigned long long;
 
+// Calls `function`, and turns a C++ exception into a RuntimeError.
 template <PyObject *(*function)(PyObject *)> PyObject *guarded(PyObject *, PyObject *arguments) {
     try {
         return function(arguments);
@@ -18,6 +19,7 @@ template <PyObject *(*function)(PyObject *)> PyObject *guarded(PyObject *, PyObj
     }
 }
 
+// The matrix is in CSR form: `starts` has the index of each row's first value, and `columns` each value's column.
 PyObject *py_matvec(PyObject *arguments) {
     Address starts, columns, values, x, out;
     int rows, width;

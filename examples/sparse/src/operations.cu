@@ -34,6 +34,7 @@ template <typename T> struct Managed {
     }
 };
 
+// Matrices are in CSR form: `starts` has the index of each row's first value.
 __global__ void row_sums_kernel(const int *starts, const float *values, float *out, int rows) {
     int row = blockIdx.x * blockDim.x + threadIdx.x;
     if (row >= rows) return;
@@ -42,7 +43,7 @@ __global__ void row_sums_kernel(const int *starts, const float *values, float *o
     out[row] = sum;
 }
 
-const char *const MAP = R"(
+const char *const MAP_KERNEL_SOURCE = R"(
 __device__ float f(float);
 extern "C" __global__ void map(float *values, long long count) {
     long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
@@ -89,12 +90,13 @@ void matvec(const int *starts, const int *columns, const float *values, const fl
                             CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F));
     CHECK(cusparseCreateDnVec(&input, width, vector.data, CUDA_R_32F));
     CHECK(cusparseCreateDnVec(&output, rows, product.data, CUDA_R_32F));
-    const auto plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
+    const auto untransposed = CUSPARSE_OPERATION_NON_TRANSPOSE;
     const auto method = CUSPARSE_SPMV_ALG_DEFAULT;
     size_t bytes = 0;
-    CHECK(cusparseSpMV_bufferSize(handle, plain, &one, matrix, input, &zero, output, CUDA_R_32F, method, &bytes));
+    CHECK(cusparseSpMV_bufferSize(handle, untransposed, &one, matrix, input, &zero, output, CUDA_R_32F, method,
+                                  &bytes));
     Managed<char> buffer(bytes);
-    CHECK(cusparseSpMV(handle, plain, &one, matrix, input, &zero, output, CUDA_R_32F, method, buffer.data));
+    CHECK(cusparseSpMV(handle, untransposed, &one, matrix, input, &zero, output, CUDA_R_32F, method, buffer.data));
     product.copy_to(out);
 }
 
@@ -107,7 +109,7 @@ void row_sums(const int *starts, const float *values, float *out, int rows) {
 }
 
 std::string machine_code(const std::string &expression, int sm) {
-    std::string parts[] = {link_time_code(MAP, sm),
+    std::string parts[] = {link_time_code(MAP_KERNEL_SOURCE, sm),
                            link_time_code("__device__ float f(float x) { return " + expression + "; }", sm)};
     const std::string target = "-arch=sm_" + std::to_string(sm);
     const char *options[] = {"-lto", target.c_str()};

@@ -15,7 +15,7 @@ from cuwheel.binary.facts import Fatbin, Image, ImageKind
 from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 SUFFIXES = (".fatbin", ".cubin", ".ptx")
-START_SIZE = 20  # how many bytes `starts_like_one` needs
+START_SIZE = 20  # how many bytes `starts_like_one` needs to recognise a fatbin or a cubin
 
 _CUBIN_HEADER = struct.Struct("<8xB9xH28xI")  # EI_ABIVERSION, e_machine and e_flags
 _OFFSET_OF_MACHINE = 18

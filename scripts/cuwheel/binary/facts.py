@@ -138,7 +138,7 @@ class Binary:
 
     @property
     def all_needs(self) -> tuple[str, ...]:
-        """Return `needs`, and the DLLs that are loaded only when a delay import is called or a forwarder is used."""
+        """Return `needs`, and the DLLs that are loaded only when a delay import or a forwarded export is used."""
         delay_loaded = [group.library for group in self.delayed]
         forwarded_to = [forward.library for forward in self.forwards]
         return tuple(dict.fromkeys((*self.needs, *delay_loaded, *forwarded_to)))

@@ -84,6 +84,7 @@ class _BackendRun:
 
     def build_wheel(self, toolchain_env: Mapping[str, str], folder: Path) -> Path:
         """Return the wheel, which the backend writes into `folder`."""
+        # These variables keep the backend from reusing what an earlier build has left.
         env = environment.against_stale_builds(self._scratch, self._options.config_setting)
         env |= environment.for_jobs(self._parallel_jobs)
         env |= toolchain_env

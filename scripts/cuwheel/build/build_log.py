@@ -84,7 +84,11 @@ class BuildLog:
 
 @contextlib.contextmanager
 def open_log(cache: Cache, project: Path, components: Sequence[str], timeout_seconds: int) -> Iterator[BuildLog]:
-    """Yield a new log. `components` is the value of --components, which advice to add a component must repeat."""
+    """Yield a new log. The build is stopped after `timeout_seconds`, unless that is 0.
+
+    `components` are the parts of the CUDA toolkit, such as cublas, that --components names. Advice to add a part must
+    repeat them.
+    """
     parent = cache.root / "builds"
     parent.mkdir(parents=True, exist_ok=True)
     remove_older_folders(parent, _KEPT_SECONDS)

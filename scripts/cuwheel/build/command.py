@@ -4,7 +4,8 @@ To finish a wheel is to give it its label (a local version such as +cu128), its 
 needs and its platform tag. A `Result` is the command's report, and a `Step` is one stage in it. A job is the build for
 one Python, and the `WheelStore` gives access to the package indexes and the cache.
 
-The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
+A component is one part of the CUDA toolkit, such as cublas. The setting `fail_on` says which findings (faults
+in a wheel) count as a failure: errors, warnings too, or none.
 """
 
 import contextlib

@@ -2,6 +2,9 @@
 
 The compiler shim is the package `compiler_shim`. It stands in for each compiler, hides the build's folders from it, and
 calls ccache. A `Job` is the build of one wheel, and the `WheelStore` gives the cache's folder and an HTTP client.
+
+`FixedPathFolders` makes folders of scripts that have the same path in every build. The shim notes in a tally file how
+each compile was served. A `Step` is one line of the command's report.
 """
 
 import contextlib

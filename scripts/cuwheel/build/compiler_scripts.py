@@ -3,6 +3,9 @@
 The shim, the package `compiler_shim`, makes a compile independent of the build's folders, and serves it from a cache.
 A build reaches it through scripts that have the names of the C and C++ compilers and come first on PATH, and through
 the nvcc of its CUDA_HOME. So it works alike for every backend, and under any launcher that a project sets.
+
+A `ShimSetup` holds what the shim must know of one build. `FixedPathFolders` makes folders of scripts that have the same
+path in every build.
 """
 
 import json
@@ -37,6 +40,7 @@ def put_shim_in_place(env: Mapping[str, str], setup: ShimSetup, folders: FixedPa
     """Return a build's environment, changed so that its compilers are called through the shim."""
     scripts = {}
     for name, compiler in _find_compilers(env["PATH"]).items():
+        # In a shell, `${0%/*}` is the script's own folder, and `${0%/*/*}` the one above it.
         scripts[name] = _compiler_script(compiler, folder="${0%/*}")
     # A variable may name a compiler by its path, with a launcher before it and flags after it.
     paths_by_variable = {variable: _find_compiler_path(env.get(variable, "")) for variable in _COMPILER_VARIABLES}

@@ -1,6 +1,8 @@
 """Install gcc from conda-forge, with a sysroot: the headers and libraries of an old glibc to link against.
 
 That gives a manylinux wheel without a container, and a gcc that is old enough for the toolkit.
+
+`FixedPathFolders` makes folders of scripts and links that have the same path in every build.
 """
 
 import contextlib

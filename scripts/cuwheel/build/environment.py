@@ -3,7 +3,7 @@
 `inherited` is the environment that the build would otherwise have, and `host` its C++ compiler.
 
 "The shim" is nvcc_shim.py, a script that stands in for nvcc and adds the GPU architectures that were asked for. With
-`Mode.FORCE`, those replace the architectures that the build itself names.
+`ArchOverrideMode.FORCE`, those replace the architectures that the build itself names.
 """
 
 import os
@@ -45,9 +45,8 @@ def for_cuda(
 ) -> dict[str, str]:
     """Return the environment of a CUDA build. `root` is the toolkit, or a folder of links to it with the shim."""
     env = _without_other_cuda(host, inherited)
-    if (
-        sys.platform == "win32" and architectures.mode is ArchOverrideMode.FORCE
-    ):  # put the shim between torch's builder and nvcc
+    if sys.platform == "win32" and architectures.mode is ArchOverrideMode.FORCE:
+        # Put the shim between torch's builder and nvcc.
         command = toolkit_view.shim_command(Path(nvcc_shim.__file__), toolkit_variables.nvcc_path(root), architectures)
         env.setdefault("PYTORCH_NVCC", subprocess.list2cmdline(command))
     env |= toolkit_variables.root_variables(root)

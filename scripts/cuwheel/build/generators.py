@@ -45,6 +45,7 @@ def with_generator(env: Mapping[str, str], generator: str, toolset: Toolset, too
     env["CMAKE_GENERATOR"] = generator
     if not studio_major(generator):
         return env
+    # The integration is the part of the toolkit that has NVIDIA's MSBuild files.
     if not any(toolkit_root.glob(f"{INTEGRATION_FOLDER}/MSBuildExtensions/CUDA *.props")):
         raise InputError(f"{generator} needs {INTEGRATION_COMPONENT}; add it to the toolkit, or build with Ninja")
     if "," in str(toolkit_root):

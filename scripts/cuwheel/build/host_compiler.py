@@ -3,6 +3,8 @@
 Each nvcc accepts gcc and clang only up to some version.
 
 The lack of a compiler that fits is a MachineError: this machine is at fault, and not the project.
+
+`FixedPathFolders` makes folders of scripts and links that have the same path in every build.
 """
 
 import contextlib

@@ -44,6 +44,6 @@ def plan_job(
         architectures = Architectures.of(options.arch, toolkit, options.force_arch)
     versions = build_versions_for(toolkit.version if toolkit else "", torch, python)
     placeholders = Placeholders(str(project), python.version, versions.cuda, versions.torch, arch=architectures.asked)
-    # The identity is the wheel's local version and the suffix of its name.
+    # The label is the wheel's local version, such as cu128, and the suffix is added to the package's name.
     expand_label_and_suffix(options, placeholders)  # this raises if a template needs what the build does not have
     return Job(project, toolkit, torch, python, options, architectures, placeholders)

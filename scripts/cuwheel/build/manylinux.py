@@ -48,7 +48,7 @@ def plan_retag(archive: WheelArchive, wheel: WheelFacts, promised: tuple[int, ..
 
     Package indexes refuse `linux_x86_64`. A wheel for another system, or one whose tag is true, is left as it is.
 
-    Raise StepError, which blames the wheel, for a symbol version that the level lacks.
+    Raise StepError, which blames the wheel, for a symbol version that the promised manylinux lacks.
     """
     # `wheel` holds what was read from the binaries, and its listing the names and tags. A bare Rewrite edits nothing.
     listing = wheel.listing

@@ -3,6 +3,8 @@
 MSBuild compiles CUDA through a build customization: `CUDA 12.6.props` and the files beside it. They find the toolkit
 through the variable CUDA_PATH_V12_6. Unless it is given `-T cuda=`, CMake's Visual Studio generator takes the highest
 version in Visual Studio's folder BuildCustomizations, and fails with "No CUDA toolset found" if there is none.
+
+INTEGRATION_FOLDER is where a toolkit keeps those files, relative to its root.
 """
 
 import re

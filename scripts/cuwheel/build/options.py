@@ -10,7 +10,7 @@ class BuildOptions:
     """How to build one wheel, and what the wheel must contain. An empty value means that the flag was not given."""
 
     cuda: str  # the CUDA version that the user asked for
-    cpu_only: bool
+    cpu_only: bool  # build without CUDA
     arch: tuple[str, ...]  # GPU architectures, such as sm_80
     force_arch: bool  # `arch` overrules the architectures that the build itself names
     driver: str  # the oldest NVIDIA driver that the wheel promises to run on

@@ -34,6 +34,7 @@ def prepare_toolchain(
     job: Job, compiler_cache: CompilerCache, package_source_options: PackageSourceOptions, scratch: Path
 ) -> Iterator[Toolchain]:
     """Yield the job's toolchain. A compiler from conda-forge stays locked in the cache until the context ends."""
+    # This makes folders of compiler scripts that have the same path in every build.
     folders = FixedPathFolders(package_source_options.cache, scratch)
     with contextlib.ExitStack() as held:
         base_env: Mapping[str, str] = os.environ
@@ -53,6 +54,7 @@ def prepare_toolchain(
                 Path(job.toolkit.root), job.architectures, package_source_options.cache, scratch
             )
             env = environment.for_cuda(cuda_home, job.project, job.architectures, compiler, base_env)
+        # Change the variables so that each compile goes through the cache, if there is one.
         env = held.enter_context(compiler_cache.attached(env, job, folders))
         yield Toolchain(compiler.description, env)
 

@@ -61,6 +61,8 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
 def _add_real_nvcc(folder: Path, root: Path) -> None:
     """Make the folder that the real nvcc is run from, also by the compiler shim, which hides a build's paths.
 
+    That shim is another program than nvcc_shim.py. It names files by way of the open file descriptor LINKS_DESCRIPTOR.
+
     With -lineinfo, ptxas records the date of each source file, which differs in every checkout. Without the descriptor
     that the compiler shim's paths lead through, it finds none of them, and records the date as unknown.
     """

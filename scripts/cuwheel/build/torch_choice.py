@@ -103,16 +103,16 @@ def _already_installed(options: BuildOptions, pythons: Sequence[Python], cuda: s
     with cache.scratch() as folder:
         builds = [inspect_installed(python.path, os.environ, folder).build for python in pythons]
     build = builds[0]
-    fact = f"--no-build-isolation takes the torch that {pythons[0].path} has, which is {build.version}"
+    complaint = f"--no-build-isolation takes the torch that {pythons[0].path} has, which is {build.version}"
     if any(other.version != build.version for other in builds):
-        raise InputError(f"{fact}; the other Pythons must have the same")
+        raise InputError(f"{complaint}; the other Pythons must have the same")
     release = Version(build.version).base_version
     if release not in torch_builds.parse_specifier(options.torch or LATEST):
-        raise InputError(f"{fact}, and --torch is {options.torch}")
+        raise InputError(f"{complaint}, and --torch is {options.torch}")
     if not build.cuda and not options.cpu_only and (cuda or options.torch):
-        raise InputError(f"{fact}, a build without CUDA; install one with CUDA, or give --cpu-only")
+        raise InputError(f"{complaint}, a build without CUDA; install one with CUDA, or give --cpu-only")
     if cuda and version_tuple(cuda)[0] != version_tuple(build.cuda)[0]:
-        raise InputError(f"{fact}, for CUDA {build.cuda}, and --cuda is {cuda}")
+        raise InputError(f"{complaint}, for CUDA {build.cuda}, and --cuda is {cuda}")
     if Version(build.version).local == torch.label_of_cuda(build.cuda):  # such as +cu126, so from PyTorch's index
         return replace(build, index=torch_builds.index_url_for(options.torch_index_url, build.cuda))
     return build

@@ -14,7 +14,7 @@ from cuwheel.errors import InputError, MachineError
 from cuwheel.remote import constraints
 
 # Every placeholder has a value here, so only a misspelt one is refused.
-_ANY_BUILD = Placeholders(project="project", python="3.12", cuda="13.0", torch="2.9", arch=("90",))
+_EXAMPLE_PLACEHOLDERS = Placeholders(project="project", python="3.12", cuda="13.0", torch="2.9", arch=("90",))
 
 
 def validate_build_options(options: BuildOptions) -> None:
@@ -35,7 +35,7 @@ def validate_build_options(options: BuildOptions) -> None:
     project_metadata.parse_requirements(options.build_requires, "--build-requires")
     if options.build_requires and options.no_build_isolation:
         raise InputError("--no-build-isolation installs nothing, so it does not go with --build-requires")
-    expand_label_and_suffix(options, _ANY_BUILD)
+    expand_label_and_suffix(options, _EXAMPLE_PLACEHOLDERS)
 
 
 def expand_label_and_suffix(options: BuildOptions, placeholders: Placeholders) -> BuildIdentity:

@@ -103,6 +103,7 @@ def _is_copyable_name(name: str) -> bool:
 @functools.cache
 def _nvidia_dll_pattern() -> re.Pattern[str]:
     """Return a looser pattern than the catalog's, as some of CUDA's DLLs have no number, or one of another form."""
+    # A component is a set of NVIDIA's libraries that come in one package, as cuBLAS and cuBLASLt do.
     stems = [library for component in libraries.components().values() for library in component.libraries]
     alternatives = "|".join(map(re.escape, (*stems, *_OTHER_NVIDIA_LIBRARIES)))
     return re.compile(rf"({alternatives})(64)?[_.]", re.IGNORECASE)

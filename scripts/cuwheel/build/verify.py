@@ -84,6 +84,7 @@ def _find_cpu_fallback(
         return
     message = f"The project has {list_first_few(sources)}, and the wheel has no device code and links no CUDA library."
     fix = "switch CUDA on with --build-environment or --config-setting, or give --cpu-only; the build's log may say why"
+    # These are the variables with CUDA or GPU in their names that the project's build scripts read.
     if switches := cuda_switches(project):
         fix = f"the build scripts read {list_first_few(switches, most=6)} from the environment; {fix}"
     severity = Severity.ERROR if cuda_was_asked else Severity.WARNING

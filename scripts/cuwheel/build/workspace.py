@@ -20,7 +20,7 @@ def is_shell_safe_path(path: Path) -> bool:
 
 @contextlib.contextmanager
 def scratch_without_special_characters(cache: Cache) -> Iterator[Path]:
-    """Yield a temporary folder in the cache. On Linux, if the cache's path is not plain, use the system's instead."""
+    """Yield a temporary folder in the cache. On Linux, if the cache's path is not shell-safe, use the system's."""
     if sys.platform == "win32" or is_shell_safe_path(cache.root):
         with cache.scratch() as folder:
             yield folder
@@ -44,7 +44,7 @@ class FixedPathFolders:
 
     @property
     def parent(self) -> Path:
-        """Return where they lie: in the cache or, if its path is not plain, in the build's temporary folder."""
+        """Return where they lie: in the cache or, if its path is not shell-safe, in the build's temporary folder."""
         if is_shell_safe_path(self.cache.root):
             return self.cache.root / "views"
         return self.scratch

@@ -79,6 +79,7 @@ def _measure(entries: Sequence[CacheEntry], settings: Settings) -> CacheUse:
 
 def _describe_excess(pruned: PruningResult, max_bytes: int) -> str:
     """Return a sentence that says what pruning was not allowed to remove, and why, with the largest first."""
+    # `spared` has the entries that had to stay, by the reason why.
     sizes = {reason: DiskUse(entries).bytes for reason, entries in pruned.spared.items()}
     largest_first = sorted(sizes, key=lambda reason: -sizes[reason])
     reasons = "; ".join(f"{format_size(sizes[reason])} {reason}" for reason in largest_first)

@@ -24,6 +24,7 @@ _PE_NAME = re.compile(
     r"(?P<name>[a-z_-]+?)(?:(?:64)?_(?:20\d\d[\d.]*|(?P<version>\d\d?)[\d_]*))?(?:\.alt)?(?:-[0-9a-f]{8,32})?\.dll",
     re.IGNORECASE,
 )
+# The `cu12` or `cuda12x` in a package's name or a local version.
 _CUDA_LABEL = re.compile(r"(?:^|[-_.+])cu(?:da)?[-_]?(?P<major>1[1-9])(?:\d|x)?(?=$|[-_.])")
 _HASH_IN_NAME = re.compile(r"[-.][0-9a-f]{8,}\.(so|dll)")
 _HASHES_AND_EXTENSION = re.compile(r"([-.][0-9a-f]{8,})*\.(so|dll).*")

@@ -78,7 +78,7 @@ def wrappable_libraries() -> dict[str, Wrappable]:
 
 
 def with_needs(components: set[str]) -> set[str]:
-    """Return these components, and those whose libraries they link in any major."""
+    """Return these components (sets of libraries that share a package), and those that they link in any major."""
     newest_major = known_majors()[-1]  # a later major only adds links
     needed = set(components)
     for library in wrappable_libraries().values():

@@ -135,5 +135,6 @@ def _add_size(
         if old_wheel.path.is_relative_to(cache_root) and old_bytes >= size.bytes:
             fits_its_index = True
     result.size = size
+    # A label is a local version, such as +cu128, which PyPI does not take.
     findings = too_large.judge_size(size, max_wheel_size, fits_its_index, has_label=bool(wheel.release.version.local))
     add_findings(findings, result, analyser.options.ignore)

@@ -6,7 +6,7 @@ otherwise, every command of the section takes the flag.
 
 `smoke` installs and tests a wheel. `sweep` is the scheduled check of wheels against their newest dependencies. A cell
 is one combination of system, CUDA and Python in a test matrix. A label is the local part of a wheel's version, such as
-`+cu128`, and so a part of its file name. A member is a file in a wheel.
+`+cu128`, and so a part of its file name. To ship is to build, repair, check and test a wheel.
 
 `kinds.LINES` is a list whose items may hold spaces and commas. `manual` is the page of docs/ that says more.
 """

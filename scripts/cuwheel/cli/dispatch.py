@@ -5,7 +5,9 @@ A command's package is imported only when it is run, as importing them all would
 Each entry function fills in `result`. A `WheelStore` holds the index clients and what has been read of each wheel.
 
 `ship` builds, repairs and tests a project's wheel. `smoke` installs and tests a wheel, and a `sweep` is the scheduled
-check of wheels against their newest dependencies.
+check of wheels against their newest dependencies. A cell is one combination of system, CUDA and Python to test in.
+`wrap` lets a wheel run with several CUDA major versions, and `slim` shrinks its GPU code. A toolkit's `components` are
+its parts, such as cublas.
 """
 
 import logging

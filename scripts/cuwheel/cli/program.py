@@ -41,6 +41,7 @@ def run_as_program(work: Callable[[], int]) -> int:
     sys.setswitchinterval(0.0005)  # threads that inflate a wheel need the GIL often, and only for a moment
     gc.set_threshold(100_000)  # what is read from a wheel is many small objects with no cycles
     try:
+        # This gives an error about a full disk a file name, if it has none.
         with naming_full_disk("standard output"):
             exit_code = work()
             sys.stdout.flush()
@@ -83,6 +84,7 @@ def _execute_and_print(invocation: Invocation) -> int:
     result, output_format = execute(invocation)
     # BUILD_COMMANDS are `ship` and `build`. A brief report leaves out how each wheel was edited, and what it loaded.
     is_brief = invocation.command in BUILD_COMMANDS and not invocation.arguments.verbose
+    # With `tree`, the report also shows each wheel's dependency tree.
     render.write(result, output_format, tree=invocation.command == Command.CHECK, brief=is_brief)
     if result.error:
         sys.stdout.flush()

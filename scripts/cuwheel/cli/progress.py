@@ -89,6 +89,7 @@ class _ProgressHandler(logging.Handler):
         self.stop_spinner()
         self._step = None
         if self._step_stream and step.status != Status.SKIPPED:
+            # This gives an error about a full disk a file name, if it has none.
             with naming_full_disk("standard output" if self._step_stream is sys.stdout else "standard error"):
                 text_report.write_step(step, self._step_stream)
             step.shown = self._step_stream is sys.stdout  # then the final report does not repeat the line

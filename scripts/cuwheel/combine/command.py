@@ -2,6 +2,9 @@
 
 A part is one of the wheels that are joined, and a `Group` holds the parts of one combined wheel. A member is a file in
 a wheel. The `WheelStore` downloads wheels, and caches their "facts": what was read from their metadata and binaries.
+
+The setting `first_wins` has patterns for the files that may differ between the parts, of which the first part's copy is
+taken. With `py3_none`, the combined wheel is tagged for every Python.
 """
 
 import copy

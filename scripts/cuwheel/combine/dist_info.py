@@ -2,6 +2,9 @@
 
 A part is one of the wheels that are joined. The combined wheel requires all that any part requires, so that each works
 as it did. A `Group` holds the parts, and the combined wheel's version and tags. An `Edit` is one line of the report.
+
+The setting `first_wins` has patterns for the files that may differ between the parts, of which the first part's copy is
+taken. A part's `facts.listing` has its file names and requirements.
 """
 
 import email.parser

@@ -70,19 +70,19 @@ def group_parts(parts: Sequence[InputWheel], *, py3_none: bool) -> list[Group]:
             narrowest.setdefault(users, part)
 
     groups = []
-    for users, model in narrowest.items():
+    for users, narrowest_part in narrowest.items():
         members = tuple(part for part in parts if users_by_part[part].include(users))
-        python_and_abi = "py3-none" if py3_none else f"{model.name.python}-{model.name.abi}"
+        python_and_abi = "py3-none" if py3_none else f"{narrowest_part.name.python}-{narrowest_part.name.abi}"
         build_tags = {_build_tag(part) for part in members}
         build_tag = build_tags.pop() if len(build_tags) == 1 else ""
         tag = f"{python_and_abi}-{_strictest_platform(members)}"
-        groups.append(Group(members, _without_backend(model.name.version), build_tag, tag))
+        groups.append(Group(members, _without_device_label(narrowest_part.name.version), build_tag, tag))
     return groups
 
 
 def _require_one_release(parts: Sequence[InputWheel]) -> None:
     def release_of(part: InputWheel) -> tuple[str, Version, str]:
-        version = _without_backend(part.name.version)
+        version = _without_device_label(part.name.version)
         _, rest_of_label = labels.split_off_torch(version.local or "")
         return part.name.name, Version(version.public), rest_of_label
 
@@ -98,14 +98,14 @@ def _require_one_release(parts: Sequence[InputWheel]) -> None:
             )
 
 
-def _without_backend(version: Version) -> Version:
+def _without_device_label(version: Version) -> Version:
     """Return a version whose label no longer says `cpu`, `cu128` or the like."""
     label = labels.label_without_cuda_part(version.local or "")
     return Version(f"{version.public}+{label}" if label else version.public)
 
 
 def _find_users(part: InputWheel, *, py3_none: bool) -> _Users:
-    torch, _ = labels.split_off_torch(_without_backend(part.name.version).local or "")
+    torch, _ = labels.split_off_torch(_without_device_label(part.name.version).local or "")
     # manylinux_2_28_x86_64 becomes linux_x86_64, and musllinux_1_2_x86_64 becomes musllinux_x86_64.
     platform = _VERSION_IN_PLATFORM.sub(r"\1", part.facts.listing.platforms[0]).removeprefix("many")
     own_tags = {(tag.interpreter, tag.abi) for tag in part.name.tags}

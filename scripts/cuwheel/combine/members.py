@@ -30,6 +30,7 @@ class Origin(NamedTuple):
 
     def has_content_of(self, other: "Origin") -> bool:
         """Return whether two members have the same bytes. Their sizes and CRCs can only show that they have not."""
+        # `listing.files` has each member's CRC and size.
         if self.part.facts.listing.files[self.member] != other.part.facts.listing.files[other.member]:
             return False
         return self._sha256() == other._sha256()

@@ -15,7 +15,7 @@ class InputWheel:
     """A wheel on the disk, and what was read from it."""
 
     archive: WheelArchive
-    facts: WheelFacts
+    facts: WheelFacts  # its `listing` of files and requirements, and a record of each binary
 
     def __str__(self) -> str:
         return str(self.archive.path)

@@ -5,6 +5,9 @@ Python environment differ from build to build, so the object would too, and no c
 
 An alias is a path such as /proc/self/fd/9/project. Descriptor 9 of the compiler's process is open on a temporary
 folder of symbolic links. So builds that run at once use the same aliases for different folders, and need no lock.
+
+A `ShimSetup` has the build's real folders, and a `CompileCall` is a parsed command line. NVCC_FOLDER is the folder of
+the toolkit that nvcc is run from.
 """
 
 import contextlib

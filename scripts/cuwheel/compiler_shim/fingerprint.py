@@ -39,9 +39,9 @@ def _list_ingredients(call: CompileCall, toolkit_id: str, env: Mapping[str, str]
     has_line_information = call.is_nvcc and any(map(_LINE_INFORMATION.search, call.words))
     for path in _list_input_files(call, env):
         yield os.fsencode(path)
-        if has_line_information and not is_recorded_by_alias(
-            path
-        ):  # ptxas records the date of each file that it can find
+        # ptxas records the date of each file that it can find. It cannot find one that is named by an alias, a path
+        # that stands for one of the build's folders and is the same in every build.
+        if has_line_information and not is_recorded_by_alias(path):
             yield str(os.stat(path).st_mtime).encode()
         with open(path, "rb") as stream:
             yield stream.read()

@@ -2,6 +2,9 @@
 
 An alias is a path that is the same in every build. The aliases are used with no cache too, so that the cache decides
 only how soon an object is there, and never what is in it. Any other call, such as a link, is passed on as it is.
+
+A `ShimSetup` is what cuwheel has said of this build. Its `tally_file` gets a line for each compile, which says whether
+the cache served it. `fingerprint.take` hashes all that decides what the object holds.
 """
 
 import contextlib
@@ -39,7 +42,8 @@ def main() -> int:
         _record(CompileOutcome.UNCACHEABLE, setup)
         _pass_on(compiler, words)
     sources = call.values_of(SOURCE_FILE_OPTION)
-    if not sources or any(_FEATURE_TEST.search(os.path.abspath(path)) for path in (*sources, "file-in-this-folder")):
+    paths_to_judge = (*sources, "file-in-this-folder")  # the last one stands for the working folder
+    if not sources or any(_FEATURE_TEST.search(os.path.abspath(path)) for path in paths_to_judge):
         _pass_on(compiler, words)
     if not call.is_plain_compile:
         _record(CompileOutcome.UNCACHEABLE, setup)

@@ -1,4 +1,7 @@
-"""What cuwheel tells the compiler shim about one build, and what the shim reports back."""
+"""What cuwheel tells the compiler shim about one build, and what the shim reports back.
+
+The shim is the program that a build calls in the place of each compiler, so that compiles can be cached.
+"""
 
 import enum
 from typing import NamedTuple

@@ -32,7 +32,7 @@ def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = Fals
     flags = {field_name(name): value for name, value in flags.items()}
     from_user = _merge(_read_variables(flags), _read_flags(flags))
     values = _merge(from_file, from_user)
-    values["overrides"] = tuple(_subordinate(override, from_user) for override in from_file.get("overrides", ()))
+    values["overrides"] = tuple(_overruled_by_user(override, from_user) for override in from_file.get("overrides", ()))
     for name, value in values.items():
         if _OPTIONS[name].is_address:
             _validate_addresses(value, _OPTIONS[name].flag)
@@ -90,7 +90,7 @@ def _merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, 
     return merged
 
 
-def _subordinate(override: Override, from_user: Mapping[str, Any]) -> Override:
+def _overruled_by_user(override: Override, from_user: Mapping[str, Any]) -> Override:
     """Return an override (settings for some builds only), changed so that flags and variables win over it."""
     own_values = dict(override.values)
     contested = {name: value for name, value in from_user.items() if name in own_values}

@@ -14,7 +14,7 @@ Each is also an input of the GitHub actions. A field is `option(section of --hel
 
 To wrap a wheel is to make it open CUDA's libraries at run time, in any of several majors (12, 13). To patch it is to
 fix the findings of `check`, each of which comes from a named rule. To smoke-test it is to install and run it. To slim
-it is to make its device code (its code for GPUs) smaller. "Facts" are cached records of what was read from wheels.
+it is to make its device code (its code for GPUs) smaller. A component is one part of the toolkit, such as cublas.
 To ship is to build a wheel, repair it, check it and import it. A sweep checks wheels with their newest dependencies.
 
 Programs may pass the fields by position, so a new one goes last. Run scripts/generate.py after a change.

@@ -11,7 +11,7 @@ from cuwheel.util.text import did_you_mean
 
 # `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(?P<name>\w+)\}|\{(?P<escaped>\{\w+\})\}")
-_WORDS = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
+_VALID_LABEL = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
 _TYPO_SIMILARITY = 0.75  # difflib's ratio between `cuda` and `cuda` with two letters swapped
 # Any number of: an escaped character, a whole quoted string, a comment, or a plain character.
 _UP_TO_AN_OPEN_QUOTE = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|[^'"\\])*""", re.DOTALL)
@@ -89,7 +89,7 @@ class Placeholders:
 def validate_label_text(text: str, flag: str, example: str) -> str:
     """Return the text in lower case, and refuse one that could not stand in a version or a name."""
     words = text.lower().replace(";", ".")  # the placeholder `{arch}` expands to `80;90`
-    if words and not _WORDS.fullmatch(words):
+    if words and not _VALID_LABEL.fullmatch(words):
         raise InputError(f"{flag} gives {text!r}; it may have letters and digits with dots between, such as {example}")
     return words
 

@@ -88,6 +88,7 @@ class IndexCache:
                 folder_times.append(path.stat().st_mtime_ns)
         if not hosts or any(host in _LOOPBACK_HOSTS for host in hosts) or os.environ.get("UV_NO_CACHE"):
             return ""
+        # This holds if one server has several sources, with different logins.
         if self._uv.logins.has_shared_server:
             return ""
         # With `first_wins`, a package comes only from the first index that has it.

@@ -71,6 +71,7 @@ class Installation:
         """Return the package of this name, or else a package with a top-level module of this name, or None."""
         if canonicalize_name(name) in self.releases:
             return canonicalize_name(name)
+        # A listing's `top_level` are the package's top-level modules, and its `libraries` are its native libraries.
         with_module = [package for package in self.releases if name in self.listing(package).top_level]
         with_binaries = [package for package in with_module if self.listing(package).libraries]
         return next(iter(with_binaries or with_module), None)

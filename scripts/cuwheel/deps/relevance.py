@@ -177,7 +177,9 @@ def _libraries_loaded_by(wheel: WheelFacts) -> Iterator[str]:
         if step.kind in (script.StepKind.OPEN, script.StepKind.SEARCH):
             yield from filter(libraries.identify, step.names)
     for step in (*wheel.script.steps, *wheel.script.function_steps):
-        if step.kind == script.StepKind.FIND and step.certain:  # a load through cuda-pathfinder, by a name like `nvrtc`
+        # FIND is a load through NVIDIA's Python package cuda-pathfinder, which locates a library by a name like
+        # `nvrtc`. A step is `certain` unless it is under a condition that cannot be decided.
+        if step.kind == script.StepKind.FIND and step.certain:
             yield from filter(libraries.identify, (f"lib{name}.so" for name in step.names))
 
 

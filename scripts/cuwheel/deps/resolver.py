@@ -151,6 +151,7 @@ class Resolver:
         outcome = audit.run(ask_uv)
         if outcome.code:
             raise compile_error(outcome)
+        # `log.tried` has the file names that uv tried, by package.
         if self.store.asks_servers:
             self._found_on_index.update(outcome.log.tried)
         if self.target.free_threaded:

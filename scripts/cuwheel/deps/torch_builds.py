@@ -105,6 +105,7 @@ def cuda_of_wheel(store: WheelStore, wheel: Release, target: Target) -> str:
     listing = store.listing_or_download(wheel)
     for requirement in target.active_requirements(listing.requirements):
         name = canonicalize_name(requirement.name)
+        # A component is what one of NVIDIA's packages holds. `cudart` is the CUDA runtime.
         component = libraries.component_of(name)
         if name == "cuda-toolkit" or (component and component.name == "cudart"):
             minimums = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]

@@ -62,6 +62,8 @@ class FailureExplainer:
         else:
             explanation = self._explain_absent_symbol(fault)
         symptom = messages.capitalise(messages.describe_failure(failure))
+        # The names of the binaries that load one another, down to the library at fault.
+        load_chain = messages.fault_chain(fault, self.simulation.site)
         return Finding(
             explanation.rule,
             Severity.ERROR,
@@ -69,7 +71,7 @@ class FailureExplainer:
             library=fault.library or None,
             message=f"{symptom}. {explanation.cause}",
             fix=explanation.fix,
-            chain=messages.fault_chain(fault, self.simulation.site),
+            chain=load_chain,
         )
 
     def command_to_meet_requirements(self) -> str:
@@ -82,7 +84,7 @@ class FailureExplainer:
         """Return what to try when no library is to blame."""
         if command := self.command_to_meet_requirements():
             return command
-        facts = self.package.facts
+        facts = self.package.facts  # what was read from its files
         # A wrapper is the library that `cuwheel wrap` adds to a wheel, which forwards calls to CUDA's libraries.
         majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}  # those that it supports
         wrapper_lacks_functions = self.real_import.unbound_function_count > 0  # CUDA functions that it did not find
@@ -162,10 +164,13 @@ class FailureExplainer:
             origin = str(self.package.installation.releases[provider.package])
             if unmet := self._list_unmet_requirements(on_package=provider.package):
                 cause = f"{origin} is installed, and is not the version that is required."
+                # A bound is loose if a requirement lets in a version that does not work.
                 return _Explanation("loose-bound", cause, self._pip_install(*unmet))
 
         if needed := auto_fixes.require_nvidia_package(fault, self.simulation.site):
-            package = provider.package if libraries.component_of(provider.package) else needed.package
+            # A component is what one of NVIDIA's packages holds, such as cuBLAS. Any other package has none.
+            is_from_nvidia = libraries.component_of(provider.package) is not None
+            package = provider.package if is_from_nvidia else needed.package
             lowest = self._version_released_with(fault.importer, package)
             fix = self._pip_install("--upgrade", _format_requirement(package, lowest, needed.below))
             if not provider.package:

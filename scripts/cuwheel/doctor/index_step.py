@@ -3,6 +3,8 @@
 Only an index that `cuwheel index` wrote says what each wheel is for. Any other is only asked whether it has the
 packages, so that a mistyped address does not pass in silence. A location is the address or the folder of either kind.
 The `Runner` describes this machine's driver and GPUs.
+
+A finding is a reported problem. `judge_wheel` returns one if the installed wheel is not the right one for this machine.
 """
 
 from collections.abc import Mapping, Sequence

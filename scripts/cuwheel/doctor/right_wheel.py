@@ -2,6 +2,7 @@
 
 An `Offer` is a wheel of the index, with the systems, Pythons and torches that it is for. A `Machine` is what is known
 of the user's. An `Installation` lists what a Python environment has, and the `Runner` describes the driver and GPUs.
+An offer's `needs.cuda` is the CUDA that it uses, if any. NO_CUDA is the word `cpu`, which stands for a CPU-only torch.
 """
 
 import re
@@ -84,8 +85,10 @@ def _describe_machine(packages: FoundPackages, runner: Runner, *, uses_torch: bo
     machine = Machine(
         system=name_system(installation.target),
         python=installation.target.python_name,
+        # The minor version, such as 28 for glibc 2.28, or 0 if it is not known.
         glibc=int(glibc[1]) if glibc else 0,
         gpus=tuple(dict.fromkeys(gpu.arch for gpu in runner.gpus if gpu.arch)),
+        # The first number of the driver's version, such as 535, or 0 if it is not known.
         driver=int(driver_branch(runner) or 0),
     )
     if not uses_torch or torch.PACKAGE not in installation.releases:

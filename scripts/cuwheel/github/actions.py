@@ -58,6 +58,7 @@ def run_action(action: str) -> int:
         preparation = prepared_job.review(has_command_passed=not result.failed)
         result.steps[:0] = preparation.steps
         if action != _TRACK:
+            # This prunes the cache of a self-hosted runner, if it has grown too large.
             cache_bound.keep_to_size(result, inputs)
             report_path = _save_reports(result, inputs)
         render.write(result, "text")

@@ -49,6 +49,7 @@ def _owner_of(repository: str) -> str:
 
 
 def _is_for_standard_runner(job: Job) -> bool:
+    # A `RunsOn` is what a job asks of its runner. `interpreter` is the Python that runs cuwheel there.
     return RunsOn(job.runs_on, job.interpreter, group=job.runner_group).is_github_hosted
 
 

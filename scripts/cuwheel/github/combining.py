@@ -5,6 +5,7 @@ Every test job joins the parts for itself. The status job joins them again, and 
 Combining gives the same bytes on every machine, and the status job confirms that those were tested.
 
 A `Combining` describes one combined wheel, with the ids of its `builds`. A cell is one build or test of the matrix.
+`JobReports` holds the plan and the JSON report of each job. A test cell's `build` is the id of the build that it tests.
 A missing or outdated part is a StepError, which fails the job with exit code 1.
 """
 

@@ -58,6 +58,7 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
         run_options = options
         if inputs.get("failures"):  # the file that says which builds of a release have failed in earlier runs
             failures = read_failures(Path(inputs["failures"]))
+            # A build is held back, and gets no job, once it has failed too often.
             run_options = replace(options, held_back=list_held_back(failures, release=options.missing_from))
         if called_workflow.has_another_owner(workflow_repository):
             # A runner that is offline today is just as far out of reach, so none is looked up.

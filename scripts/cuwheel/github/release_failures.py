@@ -77,6 +77,7 @@ def update_failures(
         if cell.status == CellStatus.NOT_RUN and cell.id in earlier_by_cell:  # it got no job, so nothing is new
             failures.append(earlier_by_cell[cell.id])
     for build in judge_builds(reports):
+        # `objection` says why the build's wheels may not be published, and is empty if they may.
         reason = build.objection or upload_problem
         if not reason:
             continue

@@ -2,7 +2,7 @@
 
 The body starts with a hidden header, `<!-- cuwheel-release NAME NEWS -->`. NAME is a hash of the action's input `name`.
 NEWS is a hash of what is wrong, so that a comment is added only when that changes. A `Failure` is a build whose
-wheels did not get into the release.
+wheels did not get into the release, and its `cell` is that build's id in the matrix.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from cuwheel.storage.cache import make_cache_key
 from cuwheel.util.text import count_with_noun
 
 LABEL = "cuwheel-release"
-_NO_NEWS = "cured"
+_NO_NEWS = "cured"  # stands for NEWS in the header while nothing is wrong
 
 
 class IssueUpdate(NamedTuple):

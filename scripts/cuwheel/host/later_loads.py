@@ -26,11 +26,13 @@ def describe_later_loads(package: InstalledPackage, wrappers: list[File]) -> Ite
     the Python module whose import loads the binary, and `module` is the binary's own module name. Either may be empty.
     """
     files = [file for file in package.files if file.binary.machine == package.installation.target.machine]
+    # The builds for AMD's or Intel's GPUs, which no CUDA user loads.
     other_vendors = variants.builds_for_other_vendors(files)
     extension_modules = [file for file in files if file.is_extension_module and _module_name(file)]
     opened_by_python = [file for file in files if not file.binary.executable and _find_loading_module(file, package)]
     to_load = dict.fromkeys((*extension_modules, *_top_level_cuda_binaries(files, wrappers), *opened_by_python))
     described: set[File] = set(other_vendors)
+    # A family is the builds of one library for several CUDA or torch versions. Any other binary stands alone.
     for builds in variants.group_by_family(to_load):
         file = builds[-1]
         if file in described:

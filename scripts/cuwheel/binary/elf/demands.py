@@ -55,7 +55,9 @@ def segment_alignment(layout: ElfLayout) -> int:
         distance = segment.address - segment.offset
         limits.append(distance & -distance)  # the largest power of two that divides it
     page_size = min(filter(None, limits), default=0)
-    while page_size > elf.PAGE_SIZE and any(_spoils(*pair, page_size) for pair in itertools.pairwise(segments)):
+    while page_size > elf.PAGE_SIZE and any(
+        _spoils_last_page(*pair, page_size) for pair in itertools.pairwise(segments)
+    ):
         page_size //= 2
     return page_size
 
@@ -66,7 +68,7 @@ def is_for_large_pages(layout: ElfLayout) -> bool:
     return machine == elf.EM_AARCH64 and segment_alignment(layout) >= elf.LARGE_PAGE_SIZE
 
 
-def _spoils(earlier: Segment, later: Segment, page_size: int) -> bool:
+def _spoils_last_page(earlier: Segment, later: Segment, page_size: int) -> bool:
     """Return whether a segment's first page replaces the last page of another, with other bytes or fewer rights."""
     if later.address // page_size > (earlier.address + earlier.memory_size - 1) // page_size:
         return False

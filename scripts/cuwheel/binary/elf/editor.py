@@ -17,6 +17,7 @@ from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.storage.files import rename
 
+# A segment or section that asks for more is taken to be damaged.
 _LARGEST_ALIGNMENT = 1 << 26
 
 

@@ -26,7 +26,7 @@ _P_FLAGS_OFFSET = 4  # in a program header
 _P_FILESZ_OFFSET = 32  # p_memsz follows it
 _SH_SIZE_OFFSET = 32  # in a section header
 _VN_FILE_OFFSET = 4  # in an Elf64_Verneed
-_MOST_PADDING = 16
+_MOST_PADDING = 16  # the bytes that may follow a string table which still counts as ending the file
 _SMALLEST_FILE_TO_APPEND_TO = 64 << 20  # LIEF grows the others. It takes three times a file's size in memory.
 
 

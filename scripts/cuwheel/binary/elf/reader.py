@@ -159,6 +159,7 @@ def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
         defects=tuple(_segment_defects(layout)),
         # The strings that show how the file gets at NumPy's C API.
         numpy_texts=numpy_texts.find(layout.source, _regions_of_section(layout, ".rodata"), imports),
+        # `mentions` are the libraries that its strings name, and the bare ones have no version after their `.so`.
         bare_mentions=_names_without_version(texts),
         unique_locale_ids=unique_locale_ids,
     )

@@ -172,7 +172,7 @@ def _with_exports(binary: Binary, layout: PeLayout) -> Binary:
     for ordinal, rva in enumerate(function_rvas, first_ordinal):
         rvas_by_name[f"#{ordinal}"] = rva
 
-    # An export that points into the export table itself is a forwarder: a string such as `other.function`.
+    # An export that points into the export table itself is forwarded to another DLL, as `other.function`.
     forwards = []
     directory_end = directory.rva + directory.size
     for name, rva in rvas_by_name.items():
