@@ -120,6 +120,7 @@ class PythonEnvironment:
                 "PYTHONFAULTHANDLER": "1",
                 "PYTHONUNBUFFERED": "1",
             }
+            # `end_daemons` also ends what the command started outside its process group.
             finished = process.run(command, env=variables, cwd=cwd or folder, timeout=timeout, end_daemons=True)
             return WatchedRun(finished, _read_watcher_reports(reports_folder))
 

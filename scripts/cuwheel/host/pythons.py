@@ -51,6 +51,7 @@ def find(wanted: Sequence[str], options: PackageSourceOptions, held: contextlib.
     The oldest comes first, so that an abi3 wheel is built for the oldest Python. A Python from conda-forge lives in
     cuwheel's cache, and is locked against deletion until `held` is closed.
     """
+    # The base Python is the one that cuwheel runs on, outside any virtual environment.
     requests = wanted or [process.base_python()]
     found = [_find_one(request, options, held) for request in requests]
     return sorted(dict.fromkeys(found), key=lambda python: version_tuple(python.version))
@@ -59,6 +60,7 @@ def find(wanted: Sequence[str], options: PackageSourceOptions, held: contextlib.
 def _find_one(request: str, options: PackageSourceOptions, held: contextlib.ExitStack) -> Python:
     """Return the interpreter for one value of --python."""
     version = PythonVersion.parse(request)
+    # A micro version such as 3.12.4 is no build target, since cuwheel cannot choose one.
     if version is None or not version.is_build_target:
         return _find_by_path(request)
     return _find_installed(version) or _install_from_conda(version, request, options, held)

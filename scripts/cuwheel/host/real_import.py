@@ -98,16 +98,16 @@ class RealImport:
         """
         if self.binaries_at_import or self.package.options.is_optional(member):
             return False
-        return not self._may_be_meant(self.not_loaded.get(member, ""))
+        return not self._may_be_optional_plugin(self.not_loaded.get(member, ""))
 
-    def _may_be_meant(self, error: str) -> bool:
+    def _may_be_optional_plugin(self, error: str) -> bool:
         """Return whether a load's error is one that `cuwheel check` would put down to an optional plugin."""
         mapped_paths = set(self.report.values.get("mapped_later", ()))
         working = [file for file in self.package.files if os.path.realpath(file.path) in mapped_paths]
         if any(f" {file.name}: cannot open" in error for file in working if not file.is_extension_module):
             return True  # the code that loads it may load that library first
         named = filter(None, map(libraries.identify, _LIBRARY_NAME.findall(error)))
-        # An add-on, such as cuDNN or NCCL, is no part of CUDA itself.
+        # A component is a set of NVIDIA's libraries. An add-on, such as cuDNN or NCCL, is no part of CUDA itself.
         lacks_cuda = any(not library.component.addon for library in named)
         # If most of the binaries load, this one may be a plugin for a library that only some users have.
         return len(working) > len(self.not_loaded) and not lacks_cuda
@@ -159,13 +159,16 @@ class RealImport:
         if not runner.gpus or not runner.cuda:
             return
         driver_major = version_tuple(runner.cuda)[0]  # `runner.cuda` is the newest CUDA that the driver runs
-        for builds in variants.group_by_family(variants.without_forwarders(self.package.files)):
+        # A "forwarder" is a library with no code that only leads to another build, so that build is judged instead.
+        files_with_code = variants.without_forwarders(self.package.files)
+        for builds in variants.group_by_family(files_with_code):  # a family is the builds of one library
             in_use = [file for file in builds if file in self.binaries_at_import] or builds
             built_major = min(cuda_majors.major_of(file.binary) or 0 for file in in_use)
             if built_major <= driver_major:
                 continue
             message = f"It is built with CUDA {built_major}, and the runner's driver runs only CUDA {runner.cuda}."
-            needed_driver = releases.describe_driver(releases.major_floor(built_major))
+            oldest_driver = releases.major_floor(built_major)
+            needed_driver = releases.describe_driver(oldest_driver)
             fix = f"build with CUDA {driver_major}, or test with {needed_driver}"
             yield Finding("driver-floor", Severity.ERROR, in_use[0].member, None, message, fix)
 

@@ -2,6 +2,9 @@
 
 A `WheelToAdd` is a wheel that is to be listed, and `IndexContents` is the index's list of wheels. The `WheelStore`
 downloads wheels and caches what was read from them.
+
+To yank a wheel is to mark it as PEP 592 says. A variant is a copy of a wheel in the form of PEP 825, which an installer
+chooses by the machine's GPU and driver. The "people page" is index.html, on which users find their wheel.
 """
 
 import dataclasses

@@ -97,6 +97,7 @@ class IndexContents:
 def _merge(listed: ListedWheel, again: ListedWheel) -> ListedWheel:
     """Return the record of a wheel that is given again. It may have moved, and keeps what was known of it."""
     merged = replace(again, yanked=listed.yanked, tested_on=listed.tested_on, variant_of=listed.variant_of)
+    # `needs` is what the wheel needs of a machine. What was read from its binaries wins over a guess from its name.
     if not again.needs.from_binaries:
         merged = replace(merged, needs=listed.needs)
     if not listed.url and not again.url:

@@ -3,6 +3,9 @@
 Each file appears by one rename, and they appear in this order: the new wheels, the manifest, and the pages. So no page
 leads to an absent file, or to one that the manifest lacks. The manifest records every wheel, and each run makes all
 pages from it, which completes the work of a run that was killed.
+
+A `ListedWheel` is a wheel's record in the manifest, and a `WheelToAdd` has that record with the wheel's file on this
+machine. A label is the local part of a wheel's version, such as `cu128`, and each has a folder in the index.
 """
 
 import contextlib

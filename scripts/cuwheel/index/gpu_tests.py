@@ -33,6 +33,7 @@ class GpuTestReports:
         """Return a wheel's record with its new tests. If its binaries were never read, a report gives its GPUs."""
         tests = {*wheel.tested_on, *self._tests.get(wheel.sha256, ())}
         needs = wheel.needs
+        # `needs` is what the wheel needs of a machine, such as its CUDA, its driver and its GPUs.
         if not needs.from_binaries:
             needs = with_supported_gpus(needs, self._grids.get(wheel.sha256, ()))
         return replace(wheel, tested_on=tuple(sorted(tests)), needs=needs)
@@ -59,6 +60,7 @@ def _list_passed_tests(wheel: WheelResult, report: Result) -> Iterator[GpuTest]:
     if report.runner is None or report.failed or has_failed_step or wheel.fails(Severity.ERROR):
         return
     gpus = report.runner.gpus
+    # Each load counts the fatbins (containers of GPU code) of one binary that one GPU has loaded.
     used_names = {load.gpu for load in wheel.kernels or () if load.fatbins}
     test_steps = [step for step in report.steps if step.name == "gpu-test"]  # one for each wheel of the report
     if gpus and test_steps and all(step.status == Status.PASSED for step in test_steps):

@@ -3,6 +3,9 @@
 A `WheelListing` is a wheel's file names and requirements, and `WheelFacts` add what its binaries hold. A label is the
 local part of a version, such as `cu128torch2.9`. A CUDA "major" is 12 for CUDA 12.8. A "grid" says for each GPU and
 driver whether the wheel's kernels run. A "wrapped" wheel chooses among several majors at run time.
+
+`releases.major_floor` gives the oldest driver that runs a major. In a grid, NATIVE means that the wheel has machine
+code for the GPU, and JIT that the driver must first compile its PTX.
 """
 
 import re
@@ -54,6 +57,7 @@ def read_needs(facts: WheelFacts) -> MachineNeeds:
         return guessed
     context = WheelContext(facts, CheckOptions(), Target.for_wheel(listing))
     grid = coverage.make_grid(context.files_with_required_kernels, context.target.machine)
+    # This is what the binaries need, whatever the wheel declares. None says that no dependency was fetched.
     requires = summary.find_real_requirements(context, None, grid)
     majors = requires.majors or _find_majors(context) or guessed.cuda_majors
 
@@ -95,8 +99,9 @@ def with_supported_gpus(needs: MachineNeeds, grid: Iterable[GridRow]) -> Machine
 
 def _find_majors(context: WheelContext) -> tuple[int, ...]:
     """Return the majors that a wheel chooses among, if it has builds for several, or else the newest that it needs."""
+    own_binaries = context.site.own
     majors_of_each = []
-    for builds in variants.group_by_family(context.site.own):  # each group is the builds of one library
+    for builds in variants.group_by_family(own_binaries):  # each group is the builds of one library
         majors = {major for build in builds if (major := cuda_majors.major_of(build.binary))}
         if majors:
             majors_of_each.append(majors)

@@ -88,6 +88,7 @@ def _describe_projects(wheels: Sequence[ListedWheel]) -> list[dict[str, Any]]:
 
     projects = []
     for name, offers in sorted(offers_by_project.items()):
+        # The offers are in the order of their `rank`, the best first.
         best_pythons = [python for offer in offers if offer.rank == offers[0].rank for python in offer.pythons]
         project = {
             "name": name,

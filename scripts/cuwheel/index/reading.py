@@ -44,6 +44,7 @@ def read_local_wheel(path: Path, store: WheelStore, base_url: str = "") -> Wheel
     require_name_safe_as_path(path.name)
     facts = store.facts(Release.at(str(path)))
     addition = describe_wheel(facts.listing, WheelArchive(path).read, sha256=sha256_of(path), size=path.stat().st_size)
+    # `needs` is what the wheel needs of a machine: its CUDA, driver, GPUs and torch.
     wheel = replace(addition.wheel, needs=read_needs(facts))
     if base_url:
         wheel = replace(wheel, url=f"{base_url.rstrip('/')}/{urllib.parse.quote(path.name)}")

@@ -85,7 +85,7 @@ def advise_on_publishing(destinations: Collection[PublishDestination]) -> list[s
 
 
 def advise_on_library(library: UsesReference) -> list[str]:
-    """Return what is wrong with a library, if anything."""
+    """Return what is wrong with the repository and ref that the actions come from (the "library"), if anything."""
     if library == PLACEHOLDER_USES:
         return [
             f"The workflows cannot run yet: {PLACEHOLDER_USES} in them is a placeholder. "

@@ -47,20 +47,20 @@ def init(
         destinations = parse_destinations(publish_to)
         folder = _require_folder(folder)
         root = repository.find_root(folder) or folder
-        kinds = [
-            kind for kind in WorkflowKind if sweep or kind != WorkflowKind.SWEEP
-        ]  # the kinds of workflow to look after
+        # These are the kinds of workflow to look after.
+        kinds = [kind for kind in WorkflowKind if sweep or kind != WorkflowKind.SWEEP]
         existing = [workflow for workflow in workflows.find_workflows(root) if workflow.kind in kinds]
         missing = [kind for kind in kinds if all(workflow.kind != kind for workflow in existing)]
         has_release = WorkflowKind.RELEASE not in missing
-        in_force = _choose_destinations(destinations, existing)
-        if not has_release and not in_force:  # it is written only on request
+        publishes_to = _choose_destinations(destinations, existing)
+        if not has_release and not publishes_to:  # it is written only on request
             missing.remove(WorkflowKind.RELEASE)
         library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER_USES
 
         setup = Setup(str(root), str(library), next_steps=advice.advise_on_library(library))
         planned = [workflows.review(workflow, asked_library, destinations, check=check) for workflow in existing]
         if not has_release and not destinations:
+            # These workflows leave the building of tags to a release workflow, which is gone.
             abandoning = [workflow for workflow in existing if workflow_text.leaves_tags_to_release(workflow.text)]
             planned += map(workflows.report_abandoned_tags, abandoning[:1])
         if not check:
@@ -68,15 +68,17 @@ def init(
             # The survey is what the project's files show of how it is built.
             survey = survey_project(project)
             planned = _plan_project_files(root, project, survey, library, setup) + planned
-            planned += _plan_new_workflows(root, missing, library, in_force, setup)
+            planned += _plan_new_workflows(root, missing, library, publishes_to, setup)
             changes.apply(root, planned)
-            if PublishDestination.PYPI in in_force and labels_every_wheel(
+            # A label is a local version such as +cu128, which PyPI refuses.
+            if PublishDestination.PYPI in publishes_to and labels_every_wheel(
                 matrix_text.read_table(root) or {}, survey.settings
             ):
                 result.warn([advice.NOTHING_FOR_PYPI])
-        else:  # a repository may do without sweeps
+        else:
             if invalid_matrix := matrix_text.report_if_invalid(root):
                 planned.append(invalid_matrix)
+            # A missing sweep is not reported, since a repository may do without one.
             if WorkflowKind.WHEELS in missing:
                 planned.insert(0, workflows.report_missing(WorkflowKind.WHEELS, command="cuwheel init"))
             if WorkflowKind.RELEASE in missing:

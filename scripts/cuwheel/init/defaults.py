@@ -82,6 +82,7 @@ def _choose_cuda(survey: ProjectSurvey) -> str:
     majors = []
     for requirement in survey.declared.dependencies:
         name = canonicalize_name(requirement.name)
+        # A component is the set of NVIDIA's libraries in one package. It is None for any other package.
         component = libraries.component_of(name)
         major_in_name = libraries.labelled_major(name)  # the 12 of nvidia-cublas-cu12
         if major_in_name and major_in_name in _CUDA_BY_MAJOR:

@@ -28,6 +28,7 @@ _OPTIONAL_JOBS = {PublishDestination.PAGES: "index", PublishDestination.PYPI: "p
 def parse_destinations(words: Iterable[str] | str) -> frozenset[PublishDestination]:
     """Return the destinations that --publish-to names."""
     texts = [words] if isinstance(words, str) else list(words)
+    # `kinds` has the parsers of settings. WORDS splits a list into words, and `one_of` takes a value of an enum.
     choice = kinds.one_of(PublishDestination)
     destinations = frozenset(choice.parse(word, "--publish-to") for word in kinds.WORDS.parse(texts, "--publish-to"))
     if PublishDestination.NONE in destinations and len(destinations) > 1:

@@ -2,6 +2,9 @@
 
 `cuwheel plan` knows that exactly, but may need the network. This reads only the plain cases, and says no when in doubt.
 `matrix` is the matrix file's top-level table, with every value as text. `settings` are the project's [tool.cuwheel].
+
+In the matrix, `combine` joins the builds for several CUDA versions into one wheel, and `build: once` makes one build
+serve them all. With `torch-abi: stable`, one wheel serves every later torch. `latest-3` is the three newest torches.
 """
 
 import re

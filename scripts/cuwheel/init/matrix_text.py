@@ -2,7 +2,7 @@
 
 Once the file exists it belongs to the user, and `init` does not rewrite it. Its first line gives editors the address of
 its JSON schema. That address is in the `UsesReference`: the GitHub repository and ref that cuwheel's actions come from.
-If `init` does not know those, it writes PLACEHOLDER_LIBRARY.
+If `init` does not know those, it writes PLACEHOLDER_USES.
 
 `Defaults` are the versions that `init` chose for the project. A `Change` is a file's new content, not yet written. An
 "axis" is one of the file's lists, such as `python`. A sweep is the scheduled run with the newest dependencies.

@@ -3,6 +3,9 @@
 The index's page does the same in index/page/choice.js. Change both together: tests/index/test_choice.py holds them to
 one table of cases. An `Offer` is a wheel with the systems, Pythons and torches that it is for. A CUDA "major" is 12 for
 CUDA 12.8.
+
+An offer's `rank` is 0 for the best. In its `needs`, `gpus` gives the oldest driver for each architecture, and
+`cuda_extras` lists the majors with an extra such as `cu12`. `releases.major_floor` gives a major's oldest driver.
 """
 
 import urllib.parse
@@ -77,6 +80,7 @@ def list_install_arguments(
     """Return what follows `pip install`. `index_url` is the address of the index's folder, and ends in a slash."""
     name = offer.project + _choose_extra(offer, machine)
     address = urllib.parse.urljoin(index_url, offer.address)
+    # The pin is a text such as `==1.0+cu128`. It is empty for a wheel that can be installed only by its address.
     requirements = [name + (offer.pin or f" @ {address}")]
     sources = ["--extra-index-url", f"{index_url}{offer.index_folder}/"] if offer.pin else []
 

@@ -3,6 +3,9 @@
 Both `cuwheel doctor` and the script of the index's page choose among these offers. All that takes knowledge of tags and
 versions is worked out here, so the script needs none. A `ListedWheel` is a wheel's record in the index, and its `needs`
 say what it needs of a machine. A "minor" is a series of torch's releases, such as 2.9.
+
+A label is the local part of a wheel's version, such as `cu128`. A `Target` is a platform and a Python, and its `rank`
+is None for a wheel whose tags do not fit it.
 """
 
 import functools
@@ -28,7 +31,7 @@ SYSTEMS = {
 # The versions that a wheel is tried against. They reach into the future, since an index outlives its last update.
 PYTHONS = (*(f"3.{minor}" for minor in range(8, 21)), *(f"3.{minor}t" for minor in range(13, 21)))
 TORCH_MINORS = (*(f"1.{minor}" for minor in range(10, 14)), *(f"2.{minor}" for minor in range(26)))
-_ANY_GLIBC = 99
+_ANY_GLIBC = 99  # as glibc 2.99, which is new enough for every wheel
 _TORCH_PATCHES = range(4)
 _CXX11_ABI_IN_LABEL = re.compile(r"cxx11\.?abi\.?(true|false)")  # as flash-attn labels its wheels
 _OTHER_GPUS_IN_LABEL = re.compile(r"(?<![a-z])(rocm|hip|xpu|sycl|vulkan|metal|npu|cann)")

@@ -96,6 +96,7 @@ def _describe_failed_job(needs: str) -> str:
 def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result) -> None:
     """Fail the run unless every build made a wheel, and no two have one name. Only one of those could be published."""
     builds = [cell for cell in cells if cell.column == BUILD and cell.status != CellStatus.DROPPED]
+    # A "combining" lists the builds whose wheels are joined into one.
     later_parts = {build for combining in reports.combinings for build in combining.builds[1:]}
     filenames: list[str] = []
     for cell in builds:

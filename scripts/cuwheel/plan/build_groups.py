@@ -4,6 +4,7 @@ They then run one after the other, and the later ones take from the compiler cac
 
 `spec` is the parsed matrix file. A `SharedBuild` is one build, which may serve several combinations of versions. Its
 recipe has its GPU architectures and its container. A label is a wheel's local version, which a `Scheme` chooses.
+A build's `own_combination` has the system and versions that it is built with.
 """
 
 from collections.abc import Hashable, Iterable
@@ -51,6 +52,7 @@ def groups_pythons(build: SharedBuild, spec: MatrixSpec) -> bool:
 def _all_but_python(build: SharedBuild, scheme: Scheme) -> Hashable:
     """Return everything else that a job is told about its build."""
     python_of_image = build.pythons[0] if "{python}" in build.recipe.container.image else ""
+    # `serves_older_cuda` means that the wheels must work with an older CUDA release than they are built with.
     versions = (build.own_combination.os, build.cuda, build.torch, tuple(build.cuda_majors), build.serves_older_cuda)
     return versions, build.recipe, labels.make_label(build, scheme), python_of_image
 

@@ -21,6 +21,7 @@ def plan_combining(groups: Sequence[BuildGroup], spec: MatrixSpec, *, first_wins
     """Return what is joined for each system, torch and Python. Its builds differ only in their CUDA.
 
     Where a job builds for several Pythons, one `Combining` has them all, and gives a wheel for each.
+    `first_wins` are patterns for the files that may differ between the builds. The first build's copy is used.
     """
     if not spec.combine:
         return []
@@ -53,6 +54,7 @@ def _combined_id(build: SharedBuild, spec: MatrixSpec, *, with_python: bool) -> 
     """Return an id such as `linux-torch2.9-py3.12`. It leaves out what one wheel serves all of."""
     system, python = system_and_python_of(build.own_combination, spec.abi)
     id_parts = [system]
+    # A wheel on the stable ABI serves every later torch too.
     if build.torch and spec.torch_abi != TorchAbi.STABLE:
         id_parts.append(f"torch{build.torch}")
     if python and with_python:

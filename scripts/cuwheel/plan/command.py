@@ -153,6 +153,8 @@ def _add_jobs(
     settings: Settings,
 ) -> None:
     """Give `builder` each group of builds with its tests, unless it is held back for having failed too often."""
+    # A "combining" is one wheel that is joined from several builds, its parts. `first_wins` has patterns for the files
+    # that may differ between them.
     builder.combinings = plan_combining(groups, builder.spec, first_wins=settings.first_wins)
     # A build job imports only its own part. A GPU runner may be absent, so a CPU tests each combined wheel.
     always_on_cpu = list_first_parts(groups, builder.spec)

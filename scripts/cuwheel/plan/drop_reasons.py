@@ -8,6 +8,9 @@ has no SASS for. A build is taken to have SASS for each of its architectures, an
 
 A `SharedBuild` is one build, whose wheels may serve several combinations. A runner is a machine with a GPU that tests
 them. `newest_release_within` turns a CUDA version into a minor release: `12` into the newest 12.x that is known.
+
+A "floor" is the oldest driver for something: for a CUDA major, or for a version of PTX. ALL_MAJOR is nvcc's
+`all-major`, which compiles for the first architecture of each generation.
 """
 
 from cuwheel.catalog import gpus, releases

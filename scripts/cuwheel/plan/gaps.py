@@ -4,6 +4,9 @@ A `SharedBuild` is one build job, and its combinations are the systems and versi
 has the project's template for a suffix to the package's name. A label is the local part of a wheel's version, such as
 `cu128torch2.9`, and a `Scheme` says what labels the builds get. A label may still hold placeholders, such as
 `{cxx11_abi}`, whose values only the build itself will know.
+
+A `Target` is a platform and a Python, and its `rank` is None for a wheel whose tags do not fit it. A variant is a wheel
+in the sense of PEP 825. With `is_combined`, the builds for several CUDA versions are joined into one wheel.
 """
 
 import contextlib

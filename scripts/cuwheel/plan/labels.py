@@ -55,9 +55,7 @@ def make_label(build: SharedBuild, scheme: Scheme) -> str:
     if not build.torch:
         unknown += ["{torch}", "{torch_nodot}"]
     label = guess_placeholders(build).fill(template, "label")  # this also refuses a misspelt placeholder
-    validate_label_text(
-        label, "label", "cu{cuda_nodot}"
-    )  # refuses what cannot stand in a version; the last is an example
+    validate_label_text(label, "label", example="cu{cuda_nodot}")  # refuses what cannot stand in a version
     if any(placeholder in template for placeholder in unknown):
         return template
     return label
@@ -79,7 +77,7 @@ def _collide(builds: Sequence[SharedBuild], scheme: Scheme, spec: MatrixSpec) ->
     for build in builds:
         suffix = guess_name_suffix(build)
         label = guess_placeholders(build).fill(_make_template(build, scheme), "label")
-        # The kind is the system and the Python, which decide a wheel's tags.
+        # The system and the Python decide a wheel's tags.
         names.add((system_and_python_of(build.own_combination, spec.abi), suffix, label))
     return len(names) < len(builds)
 

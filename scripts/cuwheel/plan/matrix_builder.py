@@ -140,6 +140,7 @@ class MatrixBuilder:
         """Add the cell of a group of builds, and its job if it can run. Return the cell."""
         cell = _make_build_cell(group)
         build = group.first
+        # The recipe has the GPU architectures and the container that the matrix file and the project ask for.
         missing_archs = [arch for arch in build.recipe.arch if arch not in build.arch]
         if missing_archs:
             cell = replace(cell, reason=f"without {', '.join(missing_archs)}, which its nvcc lacks")

@@ -16,7 +16,6 @@ class PlanOptions:
     missing_from: str = ""  # an index or a GitHub Release; the builds whose wheels it has get no job
     package: str = ""  # the name and the version to look for there, if not those of pyproject.toml
     package_version: str = ""
-    held_back: Mapping[str, str] = field(
-        default_factory=dict
-    )  # the builds that get no job, by id, each with the reason
+    # The builds that get no job because they have failed too often, by id, each with the reason.
+    held_back: Mapping[str, str] = field(default_factory=dict)
     token: str = field(default="", repr=False)  # for a private GitHub Release, if not that of GH_TOKEN or GITHUB_TOKEN

@@ -45,6 +45,7 @@ def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: WantedBui
         for key in selector.blank_keys:
             meaning = "names no runner" if key in ("gpu", "runner") else "stands for every value"
             yield f"{selector.location}: `{key}` is blank, and so {meaning}"
+    # An inherited `exclude` was written for other lists, so it may rightly match nothing.
     if not spec.inherits_exclude:
         for selector in wanted.idle_exclusions:
             if not selector.blank_keys:
@@ -60,6 +61,7 @@ def in_labels(as_written: MatrixSpec, spec: MatrixSpec, wanted: WantedBuilds, sc
     if not follows_torch or spec.torch_abi == TorchAbi.STABLE:
         return
     for build in wanted.builds:
+        # A build's recipe has its container, and the project's templates for its label and for a suffix to its name.
         templates = build.recipe.label + build.recipe.name_suffix
         if "torch" not in scheme(build) and "{torch" not in templates:
             yield (

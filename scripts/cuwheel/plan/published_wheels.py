@@ -33,6 +33,7 @@ from cuwheel.util.redaction import redact
 
 _RELEASE_PATH = re.compile(r"/(?P<repository>[^/]+/[^/]+)/releases/tag/(?P<tag>.+?)/?")
 _LABEL_FOLDER = re.compile(r"simple|(cpu|cu\d|cuda\d|torch\d)[a-z0-9.]*")
+_ANY_PACKAGE = ""  # with this, `is_file_of` accepts every wheel and sdist
 _ANCHOR_TEXT = re.compile(r"<a\s[^<>]*>\s*([\w.-]+)/?\s*</a", re.IGNORECASE)
 
 
@@ -63,7 +64,7 @@ def list_index(location: str, packages: Sequence[str], options: PackageSourceOpt
 
     links, folders = index.read_front_page()
     label_indexes = [f"{index.url}/{folder}" for folder in folders if _LABEL_FOLDER.fullmatch(folder)]
-    filenames = [link.filename for link in links if is_file_of(link, "")]
+    filenames = [link.filename for link in links if is_file_of(link, _ANY_PACKAGE)]
     return filenames + index.list_project_pages(label_indexes, packages)
 
 
@@ -108,6 +109,7 @@ class _Index:
         """Return the names of the wheels on the packages' pages of some PEP 503 indexes."""
         filenames = []
         for index in indexes:
+            # `links` would be pages of --find-links. With `first_wins`, only the first index that has a package counts.
             sources = PackageSources(indexes=(index,), links=(), first_wins=True)
             reader = IndexReader(sources, self._store.client, self._store.cache)
             for package in packages:
@@ -148,7 +150,7 @@ def _parse_listing(url: str, text: str) -> tuple[list[Link], list[str]]:
     targets = {link.url.rstrip("/").rpartition("/")[2].lower() for link in links if link.url.endswith("/")}
     folders = [name.lower() for name in _ANCHOR_TEXT.findall(text) if name.lower() in targets]
     is_list_of_folders = bool(folders) and len(folders) * 2 >= len(links)
-    if not is_list_of_folders and not any(is_file_of(link, "") for link in links):
+    if not is_list_of_folders and not any(is_file_of(link, _ANY_PACKAGE) for link in links):
         raise MachineError(
             f"--missing-from: {redact(url)} lists no wheel and no project, so it may be the wrong address, or a server"
             " that is down. For a first release, leave the flag out"

@@ -153,9 +153,9 @@ def _serves_later_torch(older_build: SharedBuild, build: SharedBuild, spec: Matr
     later = build.own_combination
     if not older.torch or older.torch == later.torch:
         return False
-    if system_and_python_of(older, spec.abi) != system_and_python_of(later, spec.abi) or _python_order(
-        later
-    ) < _python_order(older):
+    if system_and_python_of(older, spec.abi) != system_and_python_of(later, spec.abi):
+        return False
+    if _python_order(later) < _python_order(older):
         return False
     if not _can_stand_in_for(older_build, build):
         return False

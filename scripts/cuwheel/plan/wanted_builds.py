@@ -31,6 +31,7 @@ class WantedBuilds:
 def find_wanted(spec: MatrixSpec, options: PlanOptions, settings: Settings, grid: TorchGrid) -> WantedBuilds:
     """Return the combinations of a spec, and the fewest builds that serve them."""
     spec = torch_axis.name_newest_torches(spec, grid)  # replaces `latest` and `latest-3` by versions
+    # This multiplies the axes, and applies `exclude` and `include`.
     expansion = combinations.expand(spec, grid)
     runners = expansion.runners
     # With `published`, the run tests wheels that are on an index already, and builds none.

@@ -1,7 +1,7 @@
 """Work out what must change in a release so that it holds some wheels, and refuse what cannot or must not be done.
 
-An asset is a file of a release. A starter is an asset without content, which a failed upload has left. A rolling
-release is one whose files may be replaced, such as a nightly build's. A draft's may be too, as nobody has had them.
+An asset is a file of a release. A rolling release is one whose files may be replaced, such as a nightly build's. A
+draft's may be too, as nobody has had them. A `LocalWheel` has two files: the wheel, and a copy of its METADATA.
 
 A StepError says that the wheels do not fit the release. A MachineError says that GitHub's rate limit is in the way.
 """

@@ -5,6 +5,9 @@ half a release, and a repository whose releases are immutable gets all the wheel
 The `Proof` is what the JSON reports of builds and tests say of each wheel.
 
 A StepError says that the release cannot take the wheels. A MachineError says that GitHub or the token failed.
+
+A wheel has "passed" if a report shows that its very bytes were tested and worked. Any other is "withheld". A rolling
+release is one whose files may be replaced, such as a nightly build's.
 """
 
 import tempfile

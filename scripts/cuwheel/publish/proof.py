@@ -61,6 +61,8 @@ class Proof:
         reports = JobReports.from_folder(folder)
         for build in judge_builds(reports):
             self._reported_names.update(map(wheel_filename, reports.final_wheels_of(build.cell)))
+            # A column is where a wheel passed: `build`, `cpu` or a GPU runner's name. `objection` is why the build's
+            # wheels may not be published, or is empty.
             for sha256, columns in build.passed_on.items():
                 reason = build.objection or f"passed on {', '.join(columns)}"
                 self._add(sha256, Verdict(passed=not build.objection, reason=reason))

@@ -40,6 +40,7 @@ class Channel:
     def __init__(self, options: PackageSourceOptions, target: Target) -> None:
         if options.no_index and not options.conda_channel:
             raise MachineError("--no-index keeps conda-forge from being asked")
+        # This makes the module importable, by installing its package if need be.
         optional_deps.require("rattler", "py-rattler")
         import rattler
 

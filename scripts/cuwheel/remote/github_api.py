@@ -80,6 +80,7 @@ class GitHubApi:
             raise InputError("GitHub's API needs GITHUB_REPOSITORY and GITHUB_API_URL, which a runner sets")
         if not ((token or anonymous) and token.isascii() and token.isprintable() and token == token.strip()):
             raise InputError("the token is empty, or has a character that no token has")
+        # This makes the module importable, by installing its package if need be.
         optional_deps.require("ghapi", "ghapi")
         import httpx2
         from ghapi.core import GhSyncTransport

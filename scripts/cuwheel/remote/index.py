@@ -88,8 +88,9 @@ class IndexReader:
         self._sources = sources
         self._client = client
         self._cache = cache
+        # A `OncePerKey` is a memo, which works each value out once however many threads ask.
         self._pages = OncePerKey[list[Link]]()
-        self._roots_answer = OncePerKey[bool]()
+        self._front_page_answers = OncePerKey[bool]()
 
     def links(self, package: str, is_wanted: Callable[[Link, str], bool] = is_wheel_of) -> list[Link]:
         """Return a package's wheels, or its files of another kind that `is_wanted` accepts."""
@@ -151,7 +152,7 @@ class IndexReader:
         It does if the index's own front page can be had. Failing that, it does only for an index that takes no login,
         which may have expired, and that is not known to have had the package.
         """
-        if self._roots_answer.get(index, lambda: self._answers(f"{index.rstrip('/')}/")):
+        if self._front_page_answers.get(index, lambda: self._answers(f"{index.rstrip('/')}/")):
             return True
         return not had_the_package and self._client.logins.for_request(without_credentials(index)) is None
 

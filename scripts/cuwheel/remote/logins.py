@@ -79,6 +79,7 @@ class Logins:
     ) -> None:
         self._environment = environment
         self._ask_uv = ask_uv
+        # A `OncePerKey` is a memo, which works each value out once however many threads ask.
         self._found = OncePerKey[str | None]()
         self._sources_by_file: dict[str, str] = {}
         indexes = list(indexes)

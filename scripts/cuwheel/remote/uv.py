@@ -188,7 +188,8 @@ class Uv:
             settings["dependency-metadata"] = corrections.metadata
 
         env = uv_settings.filter_variables(build_env or os.environ, for_build) | self.variables | index_logins
-        if not for_build or is_utf16(Path("pyproject.toml")):  # uv would stop at such a file
+        # The file system's root as the project keeps uv from reading the working folder's pyproject.toml.
+        if not for_build or is_utf16(Path("pyproject.toml")):  # uv would stop at a file in UTF-16
             env["UV_PROJECT"] = Path.cwd().anchor
         links = [*self._links, *map(as_url, pages)]
         with self.options.cache.scratch() as folder:

@@ -83,6 +83,7 @@ def _case_of_step(step: Step) -> _TestCase:
 def _case_of_finding(finding: Finding) -> _TestCase:
     """Return a case that fails for an error, and passes for a warning or a note."""
     name_parts = [finding.rule, finding.binary, finding.library]
+    # The chain lists the files from the binary to the library at fault, each of which loads the next.
     lines = [f"{finding.severity}: {finding.message}", " -> ".join(finding.chain), f"fix: {finding.fix}"]
     outcome = _Outcome.FAILURE if finding.severity == Severity.ERROR else _Outcome.PASSED
     return _TestCase(" ".join(filter(None, name_parts)), outcome, "\n".join(filter(None, lines)))

@@ -94,12 +94,14 @@ def _list_setup_tables(setup: Setup) -> Iterator[Table]:
 
 def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
     yield _tabulate_findings(wheel.findings)
+    # These are the findings that the setting `ignore` matches. Each one's own `silenced` is the reason given there.
     yield _tabulate_silenced(wheel.silenced)
     yield Table(["needs", ""], phrases.list_needs(wheel))
     if wheel.grid:
         yield _tabulate_gpu_support(wheel.grid)
     if wheel.size:
         yield tabulate_size(wheel.size)
+    # What `cuwheel wrap` did to make the wheel open CUDA's libraries at run time.
     yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
     # What `cuwheel slim` saved by dropping GPU code, and whom the wheel then no longer serves.
     yield Table([phrases.name_slimming(wheel)], [[line] for line in phrases.describe_slimming(wheel)])

@@ -73,6 +73,7 @@ def _list_pythons(cells: Sequence[Cell]) -> str:
 
 def tabulate_jobs(matrix: Matrix) -> Table:
     """Return the jobs that have a wheel's label, a container or a runner group. A column that none has is left out."""
+    # A label is a wheel's local version, such as cu128. `include` lists the jobs, as in a GitHub matrix.
     labels = {job.id: job.label for job in matrix.build.include}
     details_by_job = {}
     for job in (*matrix.build.include, *matrix.smoke.include):

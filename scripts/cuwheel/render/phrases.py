@@ -128,6 +128,7 @@ def describe_wrapping(wheel: WheelResult) -> list[str]:
         lines += _describe_wrapper(wrapping)
     for redundant in wheel.redundant or ():  # a build for one major, which another build in the wheel now serves too
         lines.append(f"{redundant.binary} is now redundant: {redundant.replaced_by} can replace it")
+    # "Collapsing" replaces such builds by forwarders. Its `kept` has those that are still needed.
     if wheel.collapsing:
         lines += [f"{build} stays: {reason}" for build, reason in wheel.collapsing.kept.items()]
         lines += map(_describe_forwarder, wheel.collapsing.forwarders)

@@ -68,15 +68,15 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
     if result.cache and result.cache.contents:
         yield from _table_lines(tabulate_cache(result.cache))
         yield _BLANK_LINE
-    yield from _publishing_lines(result)
+    yield from _outcome_lines(result)
     if not some_steps_are_printed:
         longest_name = max((len(step.name) for step in result.steps), default=0)
         yield from _remaining_step_lines(result, longest_name)
     yield from _closing_lines(result)
 
 
-def _publishing_lines(result: Result) -> Iterator[Line]:
-    """Yield what became of each wheel in a release or in an index."""
+def _outcome_lines(result: Result) -> Iterator[Line]:
+    """Yield what became of each wheel in a release or in an index, the warnings, and what `sweep` or `init` found."""
     if result.publication:
         for published in result.publication.wheels:
             status = result.publication.describe_status(published)
@@ -230,8 +230,10 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
         phrases.name_slimming(wheel): phrases.describe_slimming(wheel),
         "combined from": [part.path for part in wheel.combined_from or ()],
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
+        # These are the CUDA libraries that a real import loaded.
         "mapped": [f"{library.path} ({phrases.describe_origin(library)})" for library in wheel.libraries or ()],
         "not tried": [f"{scenario.name}: {scenario.reason}" for scenario in skipped_scenarios],
+        # These are the findings that the setting `ignore` matches, each with the reason given there.
         "silenced": [f"{finding.rule} {finding.binary or ''}: {finding.silenced}" for finding in wheel.silenced],
     }
 

@@ -33,8 +33,8 @@ class Combining:
 
     id: str  # such as linux-py3.12; safe in the name of an artifact
     builds: tuple[str, ...]  # the ids of the build jobs, in the order in which their wheels are joined
-    py3_none: bool = False
-    first_wins: tuple[str, ...] = ()
+    py3_none: bool = False  # the combined wheel is tagged `py3-none`, as no binary in it uses Python
+    first_wins: tuple[str, ...] = ()  # patterns for files that may differ between the builds; the first's copy is used
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
     ):
         torch, toolkit = prepare_torch_and_toolkit(source, settings, result, store)
         if toolkit:
-            lief_worker.start_ahead()  # wrap will need it, and a build starts with work for one core
+            # Start the process that edits binaries with LIEF. wrap will need it, and a build starts on only one core.
+            lief_worker.start_ahead()
         with _keeping_on_failure(unfinished, result) as built_wheels:
             # `check` will look at the architectures of the final wheels.
             built = build(source, toolkit, unfinished, settings, result, torch, check_architectures=False, store=store)

@@ -48,8 +48,9 @@ def wrap_patch_and_check(
         final.slimming = as_slimmed.slimming
         final.wrapping = as_wrapped.wrapping
         final.redundant = as_wrapped.redundant  # the binaries that wrapping has made unnecessary
-        final.collapsing = as_wrapped.collapsing
+        final.collapsing = as_wrapped.collapsing  # which of those gave way to a library that only leads to another
         final.torch = as_built.torch  # the torch that it was built against, if any
+        # A silenced finding is one that the setting `ignore` matches.
         add_findings([*as_built.findings, *as_built.silenced], final, settings.ignore)
 
 

@@ -32,16 +32,17 @@ def validate_ship_settings(settings: Settings) -> None:
     """Refuse a setting that is wrong for any build, also in an override that this run would not reach."""
     overrides.validate_selectors(settings.overrides)
     with_each_override = [overrides.apply(settings, override) for override in settings.overrides]
-    for variant in (settings, *with_each_override):
-        variant.select(CheckOptions).validate()
-        variant.select(SlimOptions).validate()
-        if variant.slim:
-            validate_promises(variant.select(CheckOptions))
-        validate_ignores(variant.ignore)
-        validate_build_options(variant.select(BuildOptions))
-        Uv(variant.package_source_options)  # this reads the constraints files
-        wrap_options(variant)  # this parses the majors
-        project_metadata.parse_requirements(variant.test_requires, "--test-requires")
+    for candidate in (settings, *with_each_override):
+        candidate.select(CheckOptions).validate()
+        candidate.select(SlimOptions).validate()
+        if candidate.slim:
+            # The promises are the GPUs and the driver that the wheel must work with, from --arch and --driver.
+            validate_promises(candidate.select(CheckOptions))
+        validate_ignores(candidate.ignore)
+        validate_build_options(candidate.select(BuildOptions))
+        Uv(candidate.package_source_options)  # this reads the constraints files
+        wrap_options(candidate)  # this parses the majors
+        project_metadata.parse_requirements(candidate.test_requires, "--test-requires")
     settings.select(PatchOptions).validate()
     if settings.cuda:
         parse_cuda(settings.cuda)

@@ -143,6 +143,7 @@ def _slim_member(
     slimmed.outcomes[member] = outcome
     if outcome.is_changed:
         with original.open("rb") as old_stream, path.open("rb") as new_stream:
+            # `shift` is how many bytes an edit has inserted near the front. Slimming moves nothing.
             difference = compare_files(old_stream, new_stream, shift=0)
         content = splice.recompress(archive, member, path, boundaries, difference)
         if content.compressed_size < archive.members[member].compress_size:
@@ -190,6 +191,7 @@ def _find_gpus(pairs: list[tuple[Binary, Binary]], before: tuple[GpuSupport, ...
     found = set()
     for old, new in pairs:
         for gpu in gpus.known_gpus().values():
+            # A Tegra is a Jetson or DRIVE part, whose CPU is an Arm.
             if gpu.tegra and old.machine != "aarch64":
                 continue
             # Judge with the newest driver that supports the GPU. `last_driver` is 0 if its support has not ended.

@@ -42,7 +42,7 @@ _LARGEST_IMAGE = 1 << 30
 _BATCH_SIZE = 32 << 20  # about this many bytes of images are in memory at once
 _SAMPLE_SIZE = 4 << 20
 _ZEROS = bytes(1 << 20)
-_WHAT = "device code"  # for errors
+_DATA_NAME = "device code"  # what the error for a read past the end of the file calls the data
 
 
 class _Header(NamedTuple):
@@ -102,7 +102,7 @@ class RepackPlan:
     def add_section(self, source: ByteSource, start: int, end: int, promised: Collection[Gpu]) -> None:
         """Plan each fatbin of a section. Without `promised` GPUs, those that the wheel must run on, all images stay."""
         for offset in fatbin.find(source, start, end):
-            (entries_size,) = source.unpack("<Q", offset + len(fatbin.START), _WHAT)
+            (entries_size,) = source.unpack("<Q", offset + len(fatbin.START), _DATA_NAME)
             fatbin_end = offset + fatbin.HEADER_SIZE + entries_size
             headers = dict(_read_headers(source, offset, fatbin_end))
             if oddity := next(filter(None, map(_describe_oddity, headers.values())), ""):
@@ -154,7 +154,7 @@ def _read_headers(source: ByteSource, fatbin_offset: int, end: int) -> Iterator[
     """Yield the offset and the header of each entry of a fatbin."""
     offset = fatbin_offset + fatbin.HEADER_SIZE
     while offset < end:
-        header = _Header(*source.unpack(_HEADER.format, offset, _WHAT))
+        header = _Header(*source.unpack(_HEADER.format, offset, _DATA_NAME))
         next_offset = offset + header.header_size + header.padded_size
         if header.header_size < _HEADER.size or next_offset > end or header.compressed_size > header.padded_size:
             raise DamagedBinaryError(f"the fatbin at {fatbin_offset:#x} has an entry of impossible size")
@@ -200,7 +200,7 @@ def _split_into_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 
 def _read(source: ByteSource, entry: Entry) -> bytes:
-    return source.read(entry.offset, entry.stored_size, _WHAT)
+    return source.read(entry.offset, entry.stored_size, _DATA_NAME)
 
 
 def _pack(entry: Entry, stored: bytes, level: int | None) -> bytes:

@@ -34,7 +34,7 @@ _ZSTD = 0x8000
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}  # the flags of an entry for a target such as sm_90a or sm_100f
 _CHUNK_SIZE = 1 << 20
 _SEARCH_SIZE = 1 << 12
-_WHAT = "device code"  # for errors
+_DATA_NAME = "device code"  # what the error for a read past the end of the file calls the data
 
 
 class AllowedChanges(NamedTuple):
@@ -122,7 +122,7 @@ def _compare_debug_sections(old_sections: list[Section], new: ByteSource) -> Ite
 def _find_fatbins(source: ByteSource, offset: int, section_end: int) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each fatbin in a section."""
     while offset + _FATBIN_HEADER_SIZE <= section_end:
-        distance = source.read(offset, min(_SEARCH_SIZE, section_end - offset), _WHAT).find(_MAGIC)
+        distance = source.read(offset, min(_SEARCH_SIZE, section_end - offset), _DATA_NAME).find(_MAGIC)
         if distance < 0:
             offset += _SEARCH_SIZE - len(_MAGIC)
             continue
@@ -132,7 +132,7 @@ def _find_fatbins(source: ByteSource, offset: int, section_end: int) -> Iterator
 
 
 def _find_end(source: ByteSource, start: int) -> int:
-    magic, entries_size = source.unpack("<8sQ", start, _WHAT)
+    magic, entries_size = source.unpack("<8sQ", start, _DATA_NAME)
     if magic != _MAGIC:
         raise DamagedBinaryError(f"after the edit, the fatbin at {start:#x} is gone")
     return start + _FATBIN_HEADER_SIZE + int(entries_size)
@@ -174,13 +174,15 @@ def _list_best(entries: list[_Entry], gpu: Gpu) -> list[bytes]:
 def _read_entries(source: ByteSource, start: int, end: int) -> Iterator[_Entry]:
     offset = start + _FATBIN_HEADER_SIZE
     while offset < end:
-        kind, header_size, padded_size, stored_size, sm, flags, size = source.unpack("<H2xIQI8xI8xQ8xQ", offset, _WHAT)
+        kind, header_size, padded_size, stored_size, sm, flags, size = source.unpack(
+            "<H2xIQI8xI8xQ8xQ", offset, _DATA_NAME
+        )
         image_offset = offset + header_size
         if not flags & (_LZ4 | _ZSTD):
             stored_size = padded_size
         if kind not in _KINDS or header_size < 64 or image_offset + padded_size > end or stored_size > padded_size:
             raise DamagedBinaryError(f"after the edit, the fatbin at {start:#x} has an entry that cannot be read")
-        header = source.read(offset, header_size, _WHAT)
+        header = source.read(offset, header_size, _DATA_NAME)
         other_flags = struct.pack("<Q", flags & ~(_LZ4 | _ZSTD))
         # The parts left out are the padded and stored sizes (8 to 20), the flags (40 to 48) and the size (56 to 64).
         identity = header[:8] + header[20:40] + other_flags + header[48:56] + header[64:]
@@ -189,7 +191,7 @@ def _read_entries(source: ByteSource, start: int, end: int) -> Iterator[_Entry]:
 
 
 def _read_image(source: ByteSource, entry: _Entry) -> bytes | bytearray:
-    stored = source.read(entry.image_offset, entry.stored_size, _WHAT)
+    stored = source.read(entry.image_offset, entry.stored_size, _DATA_NAME)
     if not entry.flags & (_LZ4 | _ZSTD):
         return stored
     image = bytearray(entry.size)

@@ -11,6 +11,7 @@ from cuwheel.binary.pe.verify import has_right_checksum
 from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 _CHECKSUM_SIZE = 4
+_FATBIN_SECTIONS = (b".nv_fatb", b"__nv_rel")  # .nv_fatbin and __nv_relfatbin, cut to the 8 bytes that PE allows
 
 
 class Regions(NamedTuple):
@@ -41,7 +42,7 @@ def compare_headers(original: Path, slimmed: Path) -> Regions:
         sections = [
             (section.PointerToRawData, section.PointerToRawData + section.SizeOfRawData)
             for section in before.sections
-            if section.Name in (b".nv_fatb", b"__nv_rel")
+            if section.Name in _FATBIN_SECTIONS
         ]
     return Regions(sections, may_differ)
 

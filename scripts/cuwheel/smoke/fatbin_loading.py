@@ -116,12 +116,14 @@ def _read_fatbins(file: File, gpu: GpuFound) -> Iterator[FatbinLoad]:
     arch = gpus.parse(gpu.arch)
     reader = pe if file.binary.format == BinaryFormat.PE else elf
     with open(file.path, "rb") as stream:
+        # Each part comes as its offset, its size and its images, as does each linked fatbin from `fatbins_in`.
         parts = list(reader.relocatable_fatbins_in(stream))
         images_of_parts = {images: (offset, size) for offset, size, images in parts}
         extents_of_parts = tuple((offset, size) for offset, size, _ in parts)
         # The linker takes only machine code, so a part with only PTX is in no linked fatbin, and is tried too.
         never_linked = [(*extent, images) for images, extent in images_of_parts.items() if fatbin.is_only_ptx(images)]
         for offset, size, own_images in (*reader.fatbins_in(stream), *never_linked):
+            # Add the PTX of the parts that this fatbin was linked from, if it was.
             images = fatbin.with_ptx_of_parts(own_images, images_of_parts)
             facts = Fatbin(images, has_kernels=True)
             has_machine_code = coverage.has_machine_code(facts, arch)
@@ -222,7 +224,7 @@ def _explain_failures(binary: BinaryLoad) -> None:
     The names have to be decompressed, so reading stops once there are enough.
     """
     facts = binary.file.binary
-    # The other fatbins are optional fast paths for certain GPUs, so they need not load on this one.
+    # A "general" fatbin must run on every GPU. The others are optional fast paths, which need not load on this one.
     meant_for_every_gpu = {general.images for general in coverage.general_fatbins(facts)}
     named_count = 0
     with open(binary.file.path, "rb") as stream:

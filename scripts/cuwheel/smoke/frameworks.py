@@ -34,7 +34,9 @@ def install_with_frameworks(under_test: PackageUnderTest) -> WithFrameworks:
         return unchanged
     hints = package.options.hints
     # Simulate the import on a machine with NVIDIA's driver, and with no environment variables.
-    simulation = as_installed.predict(package.installation, package.name, package.extras, {}, True, hints)
+    simulation = as_installed.predict(
+        package.installation, package.name, package.extras, env={}, driver=True, hints=hints
+    )
     environment = as_installed.describe_environment(package.installation, package.name, package.extras, hints)
     frameworks = undeclared.find_frameworks(environment, simulation)
     if not frameworks:

@@ -120,6 +120,7 @@ def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
     resolver = Resolver(installation.store, installation.target)
     requirements = []
     for name in sorted(names):
+        # A component is a set of NVIDIA's libraries, such as cuBLAS. Any other package has none.
         if not libraries.component_of(name):
             continue
         installed_major = releases.package_major(name, str(installation.releases[name].version))

@@ -93,6 +93,7 @@ def _oldest_pins(real_import: RealImport) -> list[str]:
     only_for_torch = torch_only.find_packages(real_import.package.facts, installation.releases)
     first_library_by_package: dict[str, str] = {}
     for loaded in real_import.libraries:
+        # A component is a set of NVIDIA's libraries, such as cuBLAS. Any other package has none.
         if loaded.package and libraries.component_of(loaded.package) and loaded.package not in only_for_torch:
             first_library_by_package.setdefault(loaded.package, loaded.name)
 

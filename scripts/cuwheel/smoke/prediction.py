@@ -122,6 +122,8 @@ def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> 
 
 def _compare_later_loads(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
     """Yield each binary that was loaded after the import, and that the model judged wrongly."""
+    # An attempt's `target` is the binary to load, and a `member` is a file's path in its wheel. With `at_first_call`,
+    # a fault shows only when a function is called, and not at the load.
     loads = [attempt for attempt in simulation.attempts if not attempt.at_first_call]
     failing_members = {attempt.target.member for attempt in loads if attempt.target and attempt.faults}
     for member, error in real_import.not_loaded.items():
@@ -143,6 +145,7 @@ def _compare_first_calls(real_import: RealImport, simulation: LoadSimulation) ->
     A "part" is another library that it loads at run time. NVRTC, NVIDIA's run-time compiler, has its "builtins" in one.
     The report's `operated` has the outcome of each library's computation, by the library's path.
     """
+    # NO_SUBLIBRARY is the fault of an absent part, and its `importer` is the library that opens the part.
     absent_parts = {
         os.path.realpath(failure.fault.importer.file.path): failure.fault.library
         for failure in simulation.failures
@@ -164,6 +167,7 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
     A copy that a repair tool has renamed is left out, as it loads beside the original and not in its place.
     """
     paths: dict[libraries.Library, set[str]] = {}
+    # The relevant attempts leave out the builds of a library that the package would not pick.
     for attempt in simulation.relevant_attempts:
         if attempt.tier != LoadTier.IMPORTED:  # only what the import itself must load
             continue
@@ -177,7 +181,8 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
 def _with_predicted_cause(finding: Finding, real_import: RealImport, simulation: LoadSimulation) -> Finding:
     """Add the binary, the library and the chain of the model's first fatal failure, as check reports them.
 
-    The chain lists files down to that library, each loading the next. `simulation.site` is the installed files.
+    `fault_chain` names the files down to that library, each loading the next. `member_to_blame` is the wheel's binary
+    nearest to the fault, or else its Python file that asked for the library. `simulation.site` is the installed files.
     """
     failure = next((failure for failure in simulation.failures if failure.required), None)
     if failure is None:

@@ -56,8 +56,8 @@ _GLOBS = {
     # Other releases of cuwheel may share the cache, and earlier ones use another prefix.
     EntryKind.TMP: [f"tmp/{prefix}????????" for prefix in (SCRATCH_PREFIX, EARLIER_SCRATCH_PREFIX)],
 }
-# Another tool's cache is one entry. It is known by something that the tool always makes in it.
-_SIGNS = {EntryKind.UV: CACHE_TAG, EntryKind.COMPILED: CACHE_TAG, EntryKind.ZIG: "h"}
+# Another tool's cache is one entry. It is known by a file or folder that the tool always makes in it: zig's is `h`.
+_MARKER_NAMES = {EntryKind.UV: CACHE_TAG, EntryKind.COMPILED: CACHE_TAG, EntryKind.ZIG: "h"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def list_entries(cache: Cache, kinds: Collection[EntryKind] = tuple(EntryKind)) 
         entries += _list_toolkit_entries(ToolkitCache.within(cache))
     for kind in kinds:
         paths = [path for pattern in _GLOBS.get(kind, ()) for path in sorted(cache.root.glob(pattern))]
-        if kind in _SIGNS and (cache.root / kind / _SIGNS[kind]).exists():
+        if kind in _MARKER_NAMES and (cache.root / kind / _MARKER_NAMES[kind]).exists():
             paths.append(cache.root / kind)
         for path in paths:
             top_folder = cache.root / path.relative_to(cache.root).parts[0]

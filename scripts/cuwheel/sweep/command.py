@@ -73,7 +73,6 @@ def sweep(
     # Skip the tests with old releases, which cannot change.
     settings = replace(settings, no_lowest=True, no_old_cuda=True)
     if smoke_options and smoke_options.python:
-        # 3.13t is the free-threaded 3.13.
         settings = replace(settings, python_version=smoke_options.python)
 
     located_wheels, outages = _locate_each(wheels, store, settings)

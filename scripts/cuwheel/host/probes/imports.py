@@ -144,16 +144,17 @@ def _library_stem(path: str) -> str:
     return match[1]
 
 
-def _query_version(path: str, asked_by: dict[str, str]) -> str:
+def _query_version(path: str, version_function: dict[str, str]) -> str:
     """Return the version that a loaded library gives, or an empty string.
 
-    `asked_by` is {"pair": a function like nvrtcVersion} or {"property": a function like cublasGetProperty}.
+    `version_function` is {"pair": a name like nvrtcVersion} or {"property": a name like cublasGetProperty}.
     """
     try:
+        # A `Library` exposes the C functions of a shared library, and raises CudaError if one fails.
         library = Library(path, already_loaded=True)
-        if "pair" in asked_by:
-            return _version_from_pair(getattr(library, asked_by["pair"]))
-        return _version_from_properties(getattr(library, asked_by["property"]))
+        if "pair" in version_function:
+            return _version_from_pair(getattr(library, version_function["pair"]))
+        return _version_from_properties(getattr(library, version_function["property"]))
     except (OSError, AttributeError, CudaError):
         return ""
 

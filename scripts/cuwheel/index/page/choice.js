@@ -3,6 +3,10 @@
 // This mirrors listed/choice.py, which `cuwheel doctor` uses, and which describes an offer and a machine. Change both
 // together: tests/index/test_choice.py holds them to one table of cases. `tables` has cuwheel's knowledge of GPUs,
 // drivers and torch.
+//
+// An "offer" is a wheel with the systems, Pythons and torches that it is for. Its `rank` is 0 for the best, and its
+// `pin` is a text such as `==1.0+cu128`, or empty if it can be installed only by its address. In its `needs`, `gpus`
+// gives the oldest driver for each architecture, and `cuda_extras` lists the CUDA majors with an extra like `cu12`.
 
 const NO_CUDA = "cpu";
 const SYSTEM_OF_PYPIS_CUDA = "Linux x86-64";

@@ -1,7 +1,13 @@
 // Connect the form to the choice of a wheel, and show the answer. All text from a wheel is set as text, never as HTML.
 //
-// `data` is written by index/people_page.py. It has each project's offers, and what the table says of each wheel.
+// `data` is written by index/people_page.py. `data.projects` has each project's "offers": its wheels, the best first,
+// each with what it `needs` of a machine, and the titled texts (`facts`) to show under the command. `data.tables` is
+// cuwheel's knowledge of GPU models, of the oldest driver for each CUDA major, and of torch's builds.
+//
+// `choose`, `listInstallArguments`, `oldestDriver`, `quoteForShell` and NO_CUDA, the choice of a wheel for the CPU, are
+// from choice.js. `readPasted` is from pasted.js, and reads pasted output of nvidia-smi, pip and python.
 
+const UNKNOWN_GLIBC = 0; // the form does not ask for it, and this value rules no wheel out
 const data = JSON.parse(document.getElementById("data").textContent);
 const fields = document.getElementById("chooser").elements;
 const byId = (id) => document.getElementById(id);
@@ -66,8 +72,9 @@ function readMachine() {
   return {
     system: fields.system.value,
     python: fields.python.value,
-    glibc: 0,
+    glibc: UNKNOWN_GLIBC,
     torch: fields.torch.value,
+    // Whether the chosen build of torch is installed already, by the pasted text.
     has_torch: fields.torch.value === pasted.torch && fields.cuda.value === pasted.cuda,
     cuda: fields.cuda.value,
     gpus: fields.gpu.value.split(" ").filter(Boolean),

@@ -2,6 +2,9 @@
 //
 // `tables` has cuwheel's knowledge of GPUs and torch. The "CUDA Version" of nvidia-smi is the newest that the driver
 // supports, and not one that is installed, so it is not read.
+//
+// Each of `tables.gpus` has an architecture and `products`, a regular expression for the names of its cards. Each of
+// `tables.torch` has `pypi`, the CUDA release of its build on PyPI. A label is a local version, such as +cu128.
 
 /** Return the fields of a machine that a text gives. Those that it does not give are absent. */
 function readPasted(text, tables) {
