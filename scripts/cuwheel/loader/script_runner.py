@@ -206,7 +206,7 @@ class ScriptRunner:
         """Run a step that changes PATH or the folders of add_dll_directory."""
         process = self.process
         folders = step_targets.find_folders(step, self.package, self.site)
-        # `hints` are the strings that went into the path. FROM_CUDA_PATH and FROM_PATH stand for those variables.
+        # `hints` are the strings that went into the path. Two markers among them stand for CUDA_PATH and PATH.
         if FROM_CUDA_PATH in step.hints:
             folders += process.machine.toolkit_folders
         if step.kind == StepKind.PREPEND_PATH:

@@ -63,7 +63,7 @@ class WheelFacts:
     script: Script = field(default_factory=Script)  # an outline of what its Python code imports and loads
     # The CUDA libraries that `cuwheel wrap` made it open at the first call.
     wrapped: tuple[wrap_record.Wrapped, ...] = ()
-    revision: int = 1  # the REVISION of the cuwheel that read it. The fields below came with 2.
+    revision: int = 1  # the FACTS_REVISION of the cuwheel that read it. The fields below came with 2.
     device_files: dict[str, tuple[Fatbin, ...]] = field(default_factory=dict)  # fatbins, cubins and PTX, by member
     # By member: the target of each symbolic link, and the content of each short text that is named like a library.
     texts: dict[str, str] = field(default_factory=dict)

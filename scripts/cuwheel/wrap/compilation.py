@@ -108,7 +108,7 @@ def _link_for_linux(command: list[str], major: int, folder: Path, cache: Cache) 
     finished = _run_zig(command, folder, cache)
     if "UnableToSpawnSelf" in finished.output:
         # zig 0.17 cannot start its linker with certain numbers of arguments, so add a harmless one.
-        # BIND_ALL names a function that every wrapper defines anyway.
+        # BIND_ALL_SYMBOL names a function that every wrapper defines anyway.
         finished = _run_zig([*command, f"-Wl,-u,{BIND_ALL_SYMBOL}"], folder, cache)
     if undefined := _UNDEFINED_CUDART_SYMBOL.search(finished.output):
         raise StepError(f"the wheel imports {undefined[1]}, which CUDA {major}'s static cudart lacks")
