@@ -2,7 +2,8 @@
 
 The wheels are built by `cuwheel ship`, with CUDA from PyPI. Everything but the example comes from the package index.
 
-Among the fixtures, `browser` is a headless Chromium. `serve` starts an HTTP server on loopback.
+Among the fixtures, `browser` is a headless Chromium, whose `fill` sets fields of the page's form. `serve` starts an
+HTTP server on loopback.
 """
 
 import os
@@ -29,6 +30,7 @@ print(importlib.metadata.version("rmsnorm-example"), torch.__version__.rpartitio
 def example_wheels(cuwheel):
     """Build the wheels, and return their folder."""
     for torch in TORCHES:
+        # The last two flags skip the imports with the lowest allowed dependencies and with an old CUDA installed.
         flags = ["--torch", torch, "--arch", "9.0", "--no-lowest", "--no-old-cuda"]
         ran = cuwheel("ship", REPO_ROOT / "examples/rmsnorm", *flags, "-o", "dist")
         assert ran.code == 0, ran.out
@@ -36,6 +38,7 @@ def example_wheels(cuwheel):
 
 
 def test_pip_and_uv_install_the_wheel_for_each_torch_and_it_imports(cuwheel, example_wheels, browser, serve):
+    # --variants also lists the wheels as variants of PEP 825, among which an installer chooses by driver and GPU.
     assert cuwheel("index", example_wheels, "-o", "site", "--variants").code == 0
     address = serve_folder(serve, "site")
     browser.open(f"{address}/")

@@ -5,6 +5,10 @@
 The fixture `offline` runs a command line with an empty cache and no package index.
 
 Exit code 2 means that the input is bad, and 3 that the machine or a server failed.
+
+An index is a folder of static pages. Its "manifest", cuwheel-index.json, has a record of each wheel. A "label" is a
+wheel's local version, such as cu128, and each gets an index of its own in a subfolder. A "variant" is a wheel of PEP
+825.
 """
 
 import errno

@@ -11,6 +11,8 @@ From the shared fixtures and helpers:
 - `next_steps` returns the advice that `init` printed, and `read_all_files` the content of every file in the folder.
 - `replace_in_file` replaces a piece of a file's text. `config.load({})` reads the project's settings, as a run without
   flags does.
+- The matrix file's sections `pull-request` and `sweep` change it for pull requests and for the scheduled check. A run's
+  `json["setup"]["found"]` says what `init` found out about the project, by topic.
 """
 
 import json
@@ -268,9 +270,8 @@ def test_the_default_branch_is_that_of_origin(set_up, branch, as_filter):
 
     set_up({"setup.py": ""})
 
-    assert yaml.safe_load(WHEELS_WORKFLOW.read_text("utf-8"))[True]["push"]["branches"] == [
-        as_filter
-    ]  # YAML 1.1's `on`
+    triggers = yaml.safe_load(WHEELS_WORKFLOW.read_text("utf-8"))[True]  # YAML 1.1 reads the key `on` as true
+    assert triggers["push"]["branches"] == [as_filter]
 
 
 def test_without_origin_a_usual_branch_wins_over_the_current_one(set_up):

@@ -2,9 +2,9 @@
 
 The fixture `demo` makes the current folder a small project. `cuwheel` runs the command line in this process.
 
-`cuwheel init` writes WHEELS_WORKFLOW, the workflow that builds wheels, and MATRIX, the file that lists the builds. USES
-is a valid value for --uses. `read_all_files` reads every file of the project, and `next_steps` is the advice that a run
-gave.
+`cuwheel init` writes `WHEELS_WORKFLOW`, the workflow that builds wheels, and `MATRIX_FILE`, which lists the builds.
+`USES_REFERENCE` is a valid value for --uses. `read_all_files` reads every file of the project, and `next_steps` is the
+advice that a run gave.
 
 Exit code 2 means that the input is bad.
 """
@@ -23,7 +23,7 @@ COMMIT = "a" * 40
 
 
 @pytest.fixture
-def home(tmp_path_factory, monkeypatch):
+def install_folder(tmp_path_factory, monkeypatch):
     """Return an empty folder in whose `scripts` cuwheel believes itself to be."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setattr(library, "_PACKAGE", folder / "scripts/cuwheel")
@@ -80,9 +80,9 @@ def test_any_other_uses_is_refused(cuwheel, uses):
         "ssh://git@github.com/acme/cu.wheel",
     ],
 )
-def test_a_clone_knows_its_origin(cuwheel, home, url):
-    (home / "actions/jobs").mkdir(parents=True)
-    commit = make_clone(home, url)
+def test_a_clone_knows_its_origin(cuwheel, install_folder, url):
+    (install_folder / "actions/jobs").mkdir(parents=True)
+    commit = make_clone(install_folder, url)
 
     assert cuwheel("init").json["setup"]["uses"] == f"acme/cu.wheel@{commit}"
 
@@ -95,16 +95,19 @@ def test_a_clone_knows_its_origin(cuwheel, home, url):
         ({"url": "file:///src/cuwheel", "dir_info": {}}, "OWNER/cuwheel@COMMIT"),
     ],
 )
-def test_an_installed_copy_asks_its_installers_record_and_not_the_repository_around_it(cuwheel, home, record, uses):
-    make_clone(home, "https://github.com/someone/their-project")
+def test_an_installed_copy_asks_its_installers_record_and_not_the_repository_around_it(
+    cuwheel, install_folder, record, uses
+):
+    make_clone(install_folder, "https://github.com/someone/their-project")
     write_project(
-        home / "scripts/cuwheel-1.0.dist-info", {"METADATA": "Name: cuwheel", "direct_url.json": json.dumps(record)}
+        install_folder / "scripts/cuwheel-1.0.dist-info",
+        {"METADATA": "Name: cuwheel", "direct_url.json": json.dumps(record)},
     )
 
     assert cuwheel("init").json["setup"]["uses"] == uses
 
 
-@pytest.mark.usefixtures("home")
+@pytest.mark.usefixtures("install_folder")
 def test_the_placeholder_is_announced_and_uses_replaces_it_everywhere(cuwheel):
     assert "The workflows cannot run yet: OWNER/cuwheel@COMMIT" in next_steps(cuwheel("init"))
     MATRIX_FILE.write_text(MATRIX_FILE.read_text() + "# mine\n")

@@ -9,6 +9,10 @@ Among the fixtures, `cuwheel` runs a command line in this process. `offline` run
 no package index.
 
 Exit code 1 means that a fault was found or a step failed, and 2 that the input is bad.
+
+`MATRIX_FILE` lists what to build, and `cuwheel plan` turns it into jobs. A job's `label` is its wheel's local version,
+which PyPI refuses, and its `combining` is set if its wheel is later joined with others into one. `next_steps` is the
+advice that a run gave, and `PUBLISH_JOB_YAML` a job that users add by hand to publish their wheels.
 """
 
 import pytest
@@ -28,7 +32,7 @@ from tests.support.setups import (
 )
 
 pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
-ALWAYS = ["plan", "build", "test", "status", "publish"]
+JOBS_OF_EVERY_RELEASE = ["plan", "build", "test", "status", "publish"]
 
 
 @pytest.fixture
@@ -48,8 +52,11 @@ def test_each_destination_has_its_job_and_a_later_run_keeps_them(init, destinati
     assert init("--publish-to", destinations).code == 0
 
     written = read_jobs()
-    assert [job for job in written if job not in ALWAYS and job in ("index", "pypi", "issue")] == [*jobs, "issue"]
-    assert written.keys() >= {*ALWAYS, *written["issue"]["needs"]}
+    assert [job for job in written if job not in JOBS_OF_EVERY_RELEASE and job in ("index", "pypi", "issue")] == [
+        *jobs,
+        "issue",
+    ]
+    assert written.keys() >= {*JOBS_OF_EVERY_RELEASE, *written["issue"]["needs"]}
     assert "tags" not in WHEELS_WORKFLOW.read_text()
     before = read_all_files()
     assert init("--check").code == init().code == 0

@@ -6,6 +6,9 @@ From the shared fixtures and helpers:
 - `torches` has small stand-ins for torch. An extension for one minor release does not load with another.
 - `gpu_runner` returns the matrix file's entry for a runner with a fake driver. `BACKEND` builds the wheel `tiny`.
 - `links` is a folder of wheels for --find-links.
+- A run's `jobs` has the result of each job that ran, and `files(name)` lists the files of one of its artifacts.
+- A "night" is a scheduled run, which builds the wheels that the release still lacks. A "label" is a local version such
+  as +cu130, which PyPI refuses. `combine: true` joins the wheels of several builds, the "parts", into one.
 """
 
 import sys

@@ -14,6 +14,7 @@ From the shared fixtures and helpers:
 - `fill_caches` runs cuwheel beforehand, to download what a workflow will need.
 - `list_jobs` returns the planned jobs of one kind, such as `build`. `PUBLISH_JOB_YAML` is the example job in
   docs/init.md.
+- `toolkit` puts CUDA 13.0 into the cache.
 """
 
 import re
@@ -113,8 +114,8 @@ def add_gpu_runner(repository):
     replace_in_file(repository.path / MATRIX_FILE, "# runners:\n", f"runners:\n{gpu_runner(repository, 'hopper', 90)}")
 
 
-def cells(run, artifact="cuwheel-report"):
-    """Return the status of each cell in a run's report, by column."""
+def statuses_by_column(run, artifact="cuwheel-report"):
+    """Return the status of each cell in a run's report, by its column: `build`, or the name of its test machine."""
     assert run.code == 0, run.log
     return {cell["column"]: cell["status"] for cell in run.report(artifact)["cells"]}
 
@@ -127,7 +128,7 @@ def test_a_project_goes_from_plan_to_status_with_a_gpu_runner(repository):
 
     run = repository.run((repository.path / WHEELS_WORKFLOW).read_text())
 
-    assert cells(run) == {"build": "passed", "hopper": "passed"}
+    assert statuses_by_column(run) == {"build": "passed", "hopper": "passed"}
     assert run.jobs["plan"] == run.jobs["status"] == "success"
 
 
@@ -139,7 +140,7 @@ def test_the_defaults_pass_with_no_gpu_runner_and_publish_a_wheel_that_pypi_take
 
     run = repository.run((repository.path / WHEELS_WORKFLOW).read_text() + PUBLISH_JOB_YAML, "push", PUSHED_TAG)
 
-    assert cells(run) == {"build": "passed"}
+    assert statuses_by_column(run) == {"build": "passed"}
     assert run.files("published") == ["tiny-1.0-py3-none-manylinux_2_28_x86_64.whl"]
     assert "GPU" in run.summary
 
@@ -153,7 +154,11 @@ def test_the_sweep_passes_and_then_opens_an_issue(repository, github):
 
     healthy = repository.run(workflow, "schedule", secrets={"GITHUB_TOKEN": FAKE_GITHUB_TOKEN})
 
-    assert cells(healthy, "cuwheel-sweep-report") == {"build": "passed", "cpu": "passed", "hopper": "passed"}
+    assert statuses_by_column(healthy, "cuwheel-sweep-report") == {
+        "build": "passed",
+        "cpu": "passed",
+        "hopper": "passed",
+    }
     assert github.issues == []
 
     repository.write("kernel.cu", "#error removed")

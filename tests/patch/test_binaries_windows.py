@@ -122,9 +122,8 @@ def test_dlls_for_other_cpus_are_edited_too(cuwheel, machine):
 
 
 def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
-    source = write_file(
-        "user.dll", with_fake_signature(user_dll() + b"payload!")
-    )  # data after the last section must survive
+    # The payload is data after the last section, which must survive.
+    source = write_file("user.dll", with_fake_signature(user_dll() + b"payload!"))
     built = dlls.wheel(tmp_path, "demo", files={"demo/user.dll": source.read_bytes()})
     for path in (source, built):
         refused = cuwheel("patch", path, "-o", "out", "--add-needed", "more.dll")
@@ -138,9 +137,8 @@ def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
 
     ran = cuwheel("patch", source, "-o", "out", "--add-needed", "more.dll", "--drop-signature")
     assert [edit["change"] for edit in ran.wheel["edits"]] == ["need more.dll", "drop the signature"]
-    assert re.search(
-        r"Entry 4 0+ 0+ Security", run_checked("objdump", "-p", ran.path)
-    )  # the directory of signatures is empty
+    # The directory of signatures is empty.
+    assert re.search(r"Entry 4 0+ 0+ Security", run_checked("objdump", "-p", ran.path))
     assert ran.path.read_bytes().endswith(b"payload!")
 
 

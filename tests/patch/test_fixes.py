@@ -6,7 +6,7 @@ their full paths. A bound is a version limit in a requirement.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
-- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run has an exit `code` and a JSON report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
 - `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an

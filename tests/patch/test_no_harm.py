@@ -5,7 +5,7 @@
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
-- A run's `path` is the wheel that it wrote, and `found` lists its errors and warnings as `severity[rule]`.
+- A run's `path` is the wheel that it wrote, and `findings(rule)` lists the faults that it reported under one rule.
 - `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
   `demo._core`.
 - `install_and_get_error` installs wheels and runs some code. It returns the error, or "" if there is none.
@@ -28,6 +28,7 @@ from tests.support.kit import (
 from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, write_cublas_wheels
 
 pytestmark = pytest.mark.quick
+# The arguments of `compile_library` for a library that the catalog does not know.
 CODEC = {"soname": "libcodec.so.1", "defines": ("decode",)}
 TO_CODEC = "$ORIGIN/../nvidia/codec/lib"
 DLOPEN = "void *dlopen(const char *, int);\n"

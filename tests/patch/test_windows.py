@@ -3,11 +3,12 @@
 The fix is the DLL loader, a generated module that the package imports first. A provider is a wheel that holds a DLL
 which the package needs.
 
-A split install has each wheel in a separate site-packages.
+A split install has each wheel in a separate site-packages. `--preloader` asks for the loader even where only such an
+install needs it.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
-- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run has an exit `code` and a JSON report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `write_cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has
   `cublasNew`.
@@ -15,8 +16,9 @@ From the shared fixtures and helpers:
   that calls `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
-- `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
-  functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `dlls.compile_dll` builds a DLL, and `dlls.compile_pyd` an extension module. Each function in its `defines`, by
+  default `entry`, returns 1 plus the sum of the functions in its `imports`. `uses` is what its C `code` calls.
+- `dlls.installed` installs real wheels for Windows into a folder, and returns that folder.
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
 - `wine` runs a Windows Python under Wine.

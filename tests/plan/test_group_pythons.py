@@ -6,6 +6,12 @@ From the shared fixtures and helpers:
 - `write_wheel` writes a wheel, and `links` is a folder that stands for an index.
 - `write_report` writes the report of a job that has had some wheels.
 - `Proof` is what `cuwheel publish` asks whether a wheel has passed its tests.
+- The matrix file lists what to build and test, and a "cell" is one build or test. A job's `label` is its wheels' local
+  version. A sweep is the scheduled run.
+- `--missing-from` plans only the wheels that an index lacks. `held_back` names the builds that get no job because they
+  have failed too often.
+- `combine: true` joins the wheels of several builds, the "parts", into one. `join_for_publishing` writes each such
+  wheel whose tests have passed.
 """
 
 from pathlib import Path

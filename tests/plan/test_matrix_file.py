@@ -108,6 +108,7 @@ def test_a_mistake_gets_one_error(plan, matrix, expected_message):
 @only_on_linux
 @pytest.mark.quick
 def test_the_schema_has_the_keys_and_choices_that_the_planner_reads():
+    """A "section" changes the matrix for one kind of run, a "builder" builds, and a "pattern" selects jobs."""
     schema = json.loads(SCHEMA_PATH.read_text())
     definitions = schema["definitions"]
     builder_as_table = definitions["builder"]["anyOf"][1]

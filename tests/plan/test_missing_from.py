@@ -8,6 +8,9 @@ Among the fixtures, `cuwheel` runs a command line in this process. `links` is a 
 `offline` runs a command line with an empty cache and no package index.
 
 Exit code 3 means that the machine or a server failed.
+
+A "cell" is one build or test, and a "label" is a wheel's local version, such as cu128. `cuwheel index` writes a static
+index, whose "manifest" is cuwheel-index.json. `start_fake_github` starts a fake of GitHub's releases.
 """
 
 import functools
@@ -26,6 +29,7 @@ pytestmark = pytest.mark.usefixtures("only_loopback")
 PROJECT = "[project]\nname = 'My.Demo'\nversion = '1.0'\n"
 MATRIX = "cuda: [12.8, 13.0]\npython: [3.11, 3.12]\narch: sm_90\nrunners: [{labels: [self-hosted], gpu: H100}]\n"
 LINUX_312 = "cp312-cp312-manylinux_2_28_x86_64"
+# The CUDA and the Python of each build of MATRIX for which the fixture `wheels` has no wheel.
 MISSING = ["12.8 3.11", "13.0 3.11", "13.0 3.12"]
 
 
@@ -90,6 +94,7 @@ def test_a_release_needs_no_name_and_no_version(plan, serve, monkeypatch):
     release = github.add_release(
         "v1/x", {f"a-1+cu128-{LINUX_312}.whl": b"w", f"a-1+cu130-{LINUX_312}.whl.metadata": b"m"}
     )
+    # GitHub gives the state `starter` to an asset whose upload has not finished.
     github.add_asset(release, f"a-1+cu130-{LINUX_312}.whl", b"", state="starter")
 
     assert builds(plan(MATRIX, "--missing-from", release["html_url"])) == MISSING

@@ -22,9 +22,10 @@ from tests.support.plans import describe_jobs, list_jobs
 
 pytestmark = pytest.mark.quick
 LINUX = "manylinux_2_28_x86_64"
+# Source code that uses only torch's stable ABI, so that one build serves every later torch.
 STABLE_SOURCE = "#include <torch/csrc/stable/library.h>\n"
 # An index on which the table is out of date: (version, CUDA label, platforms, Pythons).
-FUTURE = [
+FUTURE_TORCHES = [
     ("2.30.0", "cu130", [LINUX, "win_amd64", "manylinux_2_28_aarch64"], ["312", "313"]),
     ("2.30.0", "cpu", [LINUX, "macosx_14_0_arm64"], ["312"]),
     ("2.31.0", "cu130", [LINUX, "win_amd64"], ["312"]),
@@ -36,9 +37,9 @@ FUTURE = [
 
 @pytest.fixture
 def plan_with_index(plan, serve, links, tmp_path):
-    """Return a function like `plan`, for which PyTorch's index has the wheels of `FUTURE`."""
+    """Return a function like `plan`, for which PyTorch's index has the wheels of `FUTURE_TORCHES`."""
     folder = tmp_path / "pytorch"
-    for version, label, platforms, pythons in FUTURE:
+    for version, label, platforms, pythons in FUTURE_TORCHES:
         page = folder / label / "torch"
         page.mkdir(parents=True, exist_ok=True)
         for platform, python in itertools.product(platforms, pythons):
@@ -201,6 +202,7 @@ def test_a_sweep_takes_a_cuda_that_its_torch_has(plan):
 
 
 def test_the_grid_has_a_column_for_torch(plan):
+    """The grid is the table of cells in the text output."""
     ran = plan("torch: [2.10, 2.8]\ncuda: 13.0\npython: [3.12, 3.13]", "--no-index", "--format", "text")
 
     assert ran.out.splitlines()[:3] == [

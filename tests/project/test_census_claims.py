@@ -1,7 +1,11 @@
 """Test that the census confirms an error of `check` on the faulty wheel, and refuses it on that wheel's healthy twin.
 
-`Claims.is_true` is the census's judgement of one error. `offline` runs cuwheel with no package index, and a run's
-`findings(rule)` are those of one rule. `write_demo_wheel` puts an extension module into a wheel as `demo._core`.
+The census is a benchmark that runs `cuwheel check` on published wheels, and verifies each error with real tools. A
+healthy twin is the same wheel without the fault. `Claims.is_true` is the census's judgement of one error, from what
+happens to the wheel in a `RealEnvironment`, a virtual environment in which it is installed.
+
+`offline` runs cuwheel with no package index, and a run's `findings(rule)` are those of one rule. `write_demo_wheel`
+puts an extension module into a wheel as `demo._core`. `compile_kernels` builds a library with the real CUDA `toolkit`.
 """
 
 import importlib

@@ -19,6 +19,8 @@ From the shared fixtures and helpers:
 - `standins.compile_standin` is a small library with the name and the functions of one of NVIDIA's.
 - `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback. `zig_cache` is the folder
   where the compiler zig keeps its files between tests.
+- In a sweep's report, a problem's `culprit` is the version of a dependency that caused it, and `cured` lists the
+  problems that are gone. A run's `found` lists its errors and warnings as `severity[rule]`.
 """
 
 import json
@@ -70,7 +72,7 @@ def release_site(tmp_path_factory):
 
 
 def read_python_interface(site):
-    """Return what tests/support/interface.py says of the cuwheel in a folder."""
+    """Return the flags, settings and Python names of the cuwheel in a folder, from tests/support/interface.py."""
     env = os.environ | {"PYTHONPATH": str(site)}
     interface = json.loads(run_checked(sys.executable, REPO_ROOT / "tests/support/interface.py", env=env))
     assert Path(interface["file"]).is_relative_to(site)

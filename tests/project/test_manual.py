@@ -364,6 +364,7 @@ def test_the_manual_covers_every_rule_flag_and_setting():
     reference_page = (REPO_ROOT / "docs/reference.md").read_text()
     options = [*options_of(config.Settings).values(), *options_of(Arguments).values()]
 
+    # `SUMMARIES` is keyed by the name of each rule, a kind of fault that cuwheel reports.
     assert re.findall(r"(?m)^## `(.+)`", rules_page) == list(SUMMARIES)
     assert [option.key for option in options if not re.search(f"`(--)?{option.key}`", settings_page)] == []
     assert [name for name in Command if f"cuwheel {name}" not in reference_page] == []

@@ -52,7 +52,7 @@ def arguments(settings, tmp_path):
         "wheels": [str(wheel)],
         "folder": tmp_path / "out",
         "version": "13.0",
-        "components": ["cublas"],
+        "components": ["cublas"],  # the pieces of the toolkit to install besides the compiler
         "toolkit": install("13.0", ["cublas"], settings).toolkit,
         "name": "demo",
         "python": "env",
@@ -106,6 +106,7 @@ def test_a_misspelt_choice_in_settings_is_refused(name, text):
 
 
 def test_a_string_in_settings_is_read_as_the_command_line_reads_a_list():
+    # Both of these settings are lists: of name patterns, and of GPU architectures.
     settings = config.Settings(optional="foo*", arch="sm_80, sm_90")
 
     assert settings.optional == ("foo*",)
@@ -118,9 +119,8 @@ def test_load_takes_dashes_in_a_key_and_a_string_for_the_folder(tmp_path):
 
 @pytest.mark.parametrize("as_given", [str, Path, lambda path: [Path(path)]], ids=["string", "path", "list of paths"])
 def test_a_wheel_and_a_folder_may_be_strings_or_paths(tmp_path, as_given):
-    wheel = write_demo_wheel(
-        tmp_path / "dist", compile_extension(runpath="/opt")
-    )  # the absolute search path gives patch work to do
+    # The absolute search path gives patch work to do.
+    wheel = write_demo_wheel(tmp_path / "dist", compile_extension(runpath="/opt"))
     settings = config.Settings(no_index=True, cache_dir=str(tmp_path / "cache"))
 
     result = patch(as_given(str(wheel)), str(tmp_path / "out"), settings)

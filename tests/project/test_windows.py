@@ -6,8 +6,8 @@ The launcher is scripts/run.py. It installs cuwheel's dependencies from *locks*,
 scripts/locks, and then starts cuwheel. Exit code 2 means bad input, and 130 an interruption.
 
 From the shared fixtures and helpers:
-- `wine` runs Windows programs, Windows Python and cuwheel. `wine.path` turns a Linux path into a Windows path, and
-  `wine.host` does the reverse. `wine.provide` installs tools that cuwheel would install on first use.
+- `wine` runs Windows programs, Windows Python and cuwheel. `wine.path` turns a Linux path into a Windows path.
+  `wine.provide` installs tools that cuwheel would install on first use.
 - `dlls.WINDOWS` is the tag of a wheel for Windows.
 """
 

@@ -5,6 +5,13 @@ the folder dist. `write_wheel` writes a wheel, and `read_member` returns a file 
 
 Exit code 1 means that a fault was found or a step failed, 2 that the input is bad, and 3 that the machine or a server
 failed.
+
+With `--rolling`, a published wheel may be replaced, as in a nightly release. `--untested` publishes without
+`--reports`, the JSON reports that show that the wheels passed their tests.
+
+The fake's `files_of` returns the public files of a tag's release, and its `mishap_for` is called before each request to
+the API. `gives_digests` says whether it lists each asset's SHA-256, and `requests_left` is what remains of its rate
+limit. It replaces the punctuation in an asset's name, except for `kept_characters`.
 """
 
 import os

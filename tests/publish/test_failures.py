@@ -6,6 +6,12 @@ copy of the fake server's state at each such moment, and later start from it aga
 `github` is the fake of GitHub. `publish` runs the command on the folder dist, and `write_wheel` writes a wheel.
 
 Exit code 3 means that the machine or a server failed.
+
+The fake calls its `mishap_for` before each request, and that returns a `RequestFault` or None. The fault is an error
+status or a dropped connection, before or after the request takes effect.
+
+With `--rolling`, a published wheel is replaced. The new file is uploaded as NAME.cuwheel-new, and the old one is kept
+as NAME.cuwheel-old until the new one has its name.
 """
 
 import copy

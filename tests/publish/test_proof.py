@@ -6,6 +6,10 @@ command line with no package index.
 The fixture `cuwheel` runs a command line in this process.
 
 Exit code 1 means that a fault was found or a step failed.
+
+`plan` turns the matrix file into "cells", each one build or one test on a runner. Its `absent` says why a runner cannot
+take a job. An `optional` runner may leave no report, but must not fail. `smoke` really imports a wheel, and `check`
+only reads it.
 """
 
 from pathlib import Path
@@ -25,7 +29,7 @@ runners:
   - {labels: [self-hosted, a], gpu: H100, name: hopper}
   - {labels: [self-hosted, b], gpu: H100, name: desk, optional: true}
 """
-TEST_OF_13 = Path("reports/hopper-linux-cuda13.0-py3.12.json")
+CUDA_13_TEST_REPORT = Path("reports/hopper-linux-cuda13.0-py3.12.json")
 
 
 @pytest.fixture
@@ -68,12 +72,15 @@ def rebuild():
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda path: write_report(TEST_OF_13, path, failure="1 failed", gpu="sm_90"), "failed: gpu-test: 1 failed"),
-        (lambda path: TEST_OF_13.unlink(), "did not run: its job left no report"),
-        (lambda path: TEST_OF_13.write_text("{"), "is not a JSON report"),
-        (lambda path: write_report(TEST_OF_13, path), "did not run: its runner has no GPU"),
-        (lambda path: write_report(TEST_OF_13, gpu="sm_90"), "has no wheel's hash"),
-        (lambda path: write_report(str(TEST_OF_13).replace("hopper", "desk"), path, failure="no"), "desk ("),
+        (
+            lambda path: write_report(CUDA_13_TEST_REPORT, path, failure="1 failed", gpu="sm_90"),
+            "failed: gpu-test: 1 failed",
+        ),
+        (lambda path: CUDA_13_TEST_REPORT.unlink(), "did not run: its job left no report"),
+        (lambda path: CUDA_13_TEST_REPORT.write_text("{"), "is not a JSON report"),
+        (lambda path: write_report(CUDA_13_TEST_REPORT, path), "did not run: its runner has no GPU"),
+        (lambda path: write_report(CUDA_13_TEST_REPORT, gpu="sm_90"), "has no wheel's hash"),
+        (lambda path: write_report(str(CUDA_13_TEST_REPORT).replace("hopper", "desk"), path, failure="no"), "desk ("),
         (lambda path: rebuild(), "are of another file of this name"),
         (lambda path: write_report("reports/build-linux-cuda13.0-py3.12.json", rebuild()), "another build's wheel"),
     ],

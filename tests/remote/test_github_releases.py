@@ -1,6 +1,10 @@
 """The client for GitHub's releases, against the fake of its API.
 
 The fixture `serve` starts an HTTP server on loopback.
+
+The fake calls its `mishap_for` before each request to the API. That returns None, a `Response` to answer with, or a
+`RequestFault`: an error status or a dropped connection. An asset in the state `starter` is an unfinished upload. As on
+GitHub, downloads come from a separate storage server, whose requests are in `downloads`.
 """
 
 import hashlib

@@ -92,6 +92,7 @@ def test_two_indexes_on_one_server_get_only_their_own_logins(cuwheel, serve, lin
     publish_demo(links)
     other = tmp_path / "other"
     other.mkdir()
+    # `bystander` is one of the dependencies of `demo`.
     bystander = next(links.glob("bystander*"))
     bystander.rename(other / bystander.name)
     server = several_indexes({"mine": links, "other": other}, {"mine": ALICE, "other": others_login})
@@ -130,7 +131,9 @@ def test_which_login_goes_to_a_url(tmp_path, url, direct, after_redirect):
     """
     indexes = ["https://alice:a%2F1@host/a/simple", "https://bob:b@host/b/+simple/", "https://host/a/public/simple"]
     indexes += ["https://alice:a%2F1@alone/pypi/simple", "http://bob:b@plain/simple"]
+    # The last argument lists the sources that are no index, such as the pages of --find-links.
     logins = Logins({"NETRC": str(tmp_path / "netrc")}, indexes, ["https://host/a/wheels/index.html"])
+    # Bob's index has a page that links to this file.
     logins.note_files(indexes[1], ["https://host/store/listed-by-b.whl"])
 
     assert logins.for_request(url) == direct

@@ -1,6 +1,8 @@
 """Test that a big file is fetched over several connections, and still arrives if the server gets those wrong.
 
-`serve` starts a local HTTP server with a handler class, and returns its `HOST:PORT`.
+`serve` starts a local HTTP server with a handler class, and returns its `HOST:PORT`. `make_handler` makes such a class
+for a folder. A handler's `answer` and `send_file` reply and return true, and `drop_after` cuts the reply off after that
+many bytes.
 """
 
 import hashlib
@@ -17,8 +19,8 @@ from cuwheel.remote.logins import Logins
 from tests.support.mirrors import make_handler
 
 pytestmark = pytest.mark.quick
-PART = 1000
-CONTENT = random.Random(0).randbytes(7 * PART + 1)
+PART_SIZE = 1000
+CONTENT = random.Random(0).randbytes(7 * PART_SIZE + 1)
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
 THIRD_PART = "bytes=2000-2999"
 
@@ -26,7 +28,7 @@ THIRD_PART = "bytes=2000-2999"
 @pytest.fixture
 def fetch(serve, tmp_path, monkeypatch):
     """Return a function that downloads CONTENT, and returns each request's range. `on_range` may answer one itself."""
-    monkeypatch.setattr(ranged_download, "_PART_BYTES", PART)
+    monkeypatch.setattr(ranged_download, "_PART_BYTES", PART_SIZE)
     monkeypatch.setattr(ranged_download, "_SMALLEST_SPLIT_FILE", len(CONTENT))
     monkeypatch.setattr(http, "_BACKOFF_SECONDS", 0)
 
@@ -57,7 +59,10 @@ def test_the_parts_of_a_big_file_are_fetched_at_the_same_time(fetch):
     whole, *parts = fetch(wait_for_each_other)
 
     assert whole is None
-    assert sorted(parts) == [*(f"bytes={start}-{start + 999}" for start in range(0, 7000, PART)), "bytes=7000-7000"]
+    assert sorted(parts) == [
+        *(f"bytes={start}-{start + 999}" for start in range(0, 7000, PART_SIZE)),
+        "bytes=7000-7000",
+    ]
 
 
 def test_a_smaller_file_takes_one_request(fetch):
@@ -90,7 +95,7 @@ def test_one_connection_carries_on_from_a_part_that_fails(fetch, answer):
 def test_a_file_is_fetched_whole_if_a_part_had_wrong_bytes(fetch):
     def send_zeros(handler):
         headers = {"Content-Range": f"bytes 2000-2999/{len(CONTENT)}"}
-        return handler.headers["Range"] == THIRD_PART and handler.answer(206, bytes(PART), headers)
+        return handler.headers["Range"] == THIRD_PART and handler.answer(206, bytes(PART_SIZE), headers)
 
     assert fetch(send_zeros).count(None) == 2
 

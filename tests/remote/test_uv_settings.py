@@ -7,7 +7,7 @@ From the shared fixtures and helpers:
 - `check` judges a wheel by its files, `smoke` really imports it, and `sweep` is the scheduled form of `check`. Exit
   code 1 means that the wheel has an error, and a run's `found` lists those as `severity[rule]`.
 - `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
-- Exit code 1 means that a fault was found or a step failed, and 2 that the input is bad.
+- Exit code 2 means that the input is bad.
 """
 
 import os
@@ -38,6 +38,7 @@ def write(path, text):
 
 
 def sources(**flags):
+    """Return where cuwheel would get packages from: its `indexes`, and its `links` as for --find-links."""
     return Uv(load(flags).package_source_options).sources
 
 

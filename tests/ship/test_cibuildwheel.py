@@ -5,6 +5,8 @@ and installs that wheel with pip for the test command. A stand-in for `docker` e
 
 From the shared fixtures and helpers:
 - `Container` is a copy of a Debian with glibc 2.31, g++ 10, Python 3.9 and no CUDA. `PYTHON_PREFIX` has Python 3.12.
+- `container.sh` runs a shell script within, and `container.prefix()` is the words that run any command there.
+  `assert_gemm_works_in` installs a wheel of examples/gemm in the container, and imports it.
 """
 
 import json

@@ -24,13 +24,13 @@ from tests.support.kit import REPO_ROOT, Ran, run_checked
 
 pytestmark = pytest.mark.slow
 WORKSPACE = "/__w/gemm/gemm"
-LIBRARY = "/__w/_actions/OWNER/cuwheel/COMMIT"
+CUWHEEL_CHECKOUT = "/__w/_actions/OWNER/cuwheel/COMMIT"
 TEMP = "/__w/_temp"
 RUNNERS_USER = 1001  # it owns the work folder on a hosted runner, and the image has no such account
 RUNNERS_VARIABLES = {
     "CI": "true",
     "GITHUB_ACTIONS": "true",
-    "GITHUB_ACTION_PATH": f"{LIBRARY}/actions/ship",
+    "GITHUB_ACTION_PATH": f"{CUWHEEL_CHECKOUT}/actions/ship",
     "GITHUB_OUTPUT": f"{TEMP}/output",
     "GITHUB_STEP_SUMMARY": f"{TEMP}/summary",
     "GITHUB_WORKSPACE": WORKSPACE,
@@ -50,7 +50,7 @@ def container(tmp_path):
     for folder in job.mounts.values():
         folder.mkdir()
     job.host(TEMP).mkdir()
-    job.copy_cuwheel(LIBRARY)
+    job.copy_cuwheel(CUWHEEL_CHECKOUT)
     shutil.copytree(REPO_ROOT / "examples/gemm", job.host(WORKSPACE))
     yield job
     shutil.rmtree(tmp_path)

@@ -8,8 +8,7 @@ From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
   warnings as `severity[rule]`.
-- In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
-  for, the code that a driver can compile for newer GPUs.
+- In a report, `sass` lists the GPU architectures that a binary has machine code for.
 - `write_torch_project` writes a small project that is built against torch 2.11. `read_requires_dist` lists a wheel's
   requirements.
 """

@@ -4,8 +4,7 @@
 runs the steps that follow the build. An interrupted command exits with 130.
 
 From the shared fixtures and helpers:
-- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
-  `links`.
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index.
 - `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
   returns a wheel that the test put into the project's folder.
 - `demo_project` is a `recording_project` that already has its wheel.
@@ -48,6 +47,7 @@ def test_text_output_has_one_line_per_step_and_a_short_summary(offline_build, tm
 
     steps, summary, wheel_path = ran.out.strip().split("\n\n")
     passed_steps = [line.split()[0] for line in steps.splitlines() if " passed " in line]
+    # `smoke` is the real import, and `prediction` compares its outcome with what `check` expected.
     assert passed_steps == ["toolkit", "build", "patch", "check", "smoke", "prediction"]
     assert "edits" not in summary
     assert Path(wheel_path).is_file()

@@ -57,9 +57,8 @@ def vendored_dlls(wheel):
 
 def test_only_what_nothing_else_provides_is_copied_and_the_wheel_works(offline, wine, links, put_on_path, tmp_path):
     """Every DLL is on PATH, after a helper.dll for another processor. Outer.dll links cuBLAS, so it is wrapped."""
-    theirs = dlls.compile_dll(
-        "theirs.dll", defines=["lent"]
-    )  # the dependency `lender` has this DLL, so it is not copied
+    # The dependency `lender` has this DLL, so it is not copied.
+    theirs = dlls.compile_dll("theirs.dll", defines=["lent"])
     on_path = {
         "Outer.dll": dlls.compile_dll(
             "Outer.dll", defines=["outer"], imports={"helper.dll": ["help"]} | entry_imports("cublas")
@@ -97,10 +96,10 @@ def test_cudas_dlls_and_those_of_installed_packages_are_never_copied(put_on_path
     """The wheel requires no package that has these DLLs. The C++ runtime, which a new machine lacks, is copied."""
     cuda_dlls = ("cudnn64_9.dll", "cutensor.dll", "cupti64_2025.1.0.dll", "nvvm64_40_0.dll", "cufftw64_11.dll")
     put_on_path("bin", {name: dlls.compile_dll(name) for name in (*cuda_dlls, "msvcp140.dll")})
-    put_on_path(
-        "site-packages/torch/lib", {"c10.dll": dlls.compile_dll("c10.dll")}
-    )  # belongs to the installed package torch
+    # This DLL belongs to the installed package torch.
+    put_on_path("site-packages/torch/lib", {"c10.dll": dlls.compile_dll("c10.dll")})
     binary = dlls.compile_pyd({name: ["#1"] for name in (*cuda_dlls, "c10.dll", "MSVCP140.dll")})
+    # The store would download a wheel's dependencies, and here has no index to do so from.
     store = WheelStore(Settings(no_index=True).package_source_options)
 
     finished = finish_wheel(dlls.write_windows_wheel(tmp_path, binary), tmp_path / "out", FinishOptions(), store)

@@ -35,6 +35,8 @@ from tests.support.kit import (
 )
 from tests.support.projects import plain_gemm
 
+# `smoke` imports the wheel. `majors`, `old-cuda` and `lowest` do so again: with each other major, with an old CUDA on
+# the search path, and with the lowest allowed dependencies. `prediction` compares the outcomes with those of `check`.
 CPU_STEPS = ("toolkit", "build", "wrap", "patch", "check", "smoke", "majors", "old-cuda", "lowest", "prediction")
 GPU_STEPS = ("runner", "kernels", "libraries", "gpu-test")
 DECOY_FILES = (

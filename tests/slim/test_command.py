@@ -25,7 +25,7 @@ from tests.support.kit import compile_extension, read_member, record_hash, run_c
 pytestmark = pytest.mark.quick
 LIBRARY = "demo/libdemo.so"
 DLL = "demo/demo.dll"
-USUAL = fatbin("sm_70", "sm_80", "sm_86", "sm_90", "compute_90")
+USUAL_FATBIN = fatbin("sm_70", "sm_80", "sm_86", "sm_90", "compute_90")
 
 
 def linux_wheel(binary, folder="in", **options):
@@ -37,7 +37,7 @@ def windows_wheel(binary):
 
 
 def test_with_driver_550_the_wheel_shrinks_and_keeps_every_image_where_it_was(offline, tmp_path):
-    before = elf_with_fatbins(USUAL, fatbin(fatbin_entry("sm_80", compression=0), "compute_80"))
+    before = elf_with_fatbins(USUAL_FATBIN, fatbin(fatbin_entry("sm_80", compression=0), "compute_80"))
     wheel = linux_wheel(before)
 
     ran = offline("slim", wheel, "--driver", "550")
@@ -64,7 +64,7 @@ def test_with_driver_550_the_wheel_shrinks_and_keeps_every_image_where_it_was(of
 
 @pytest.mark.parametrize("flags", [(), ("--driver", "545")])
 def test_an_older_driver_gets_the_same_wheel_and_an_estimate(offline, flags):
-    wheel = linux_wheel(elf_with_fatbins(USUAL))
+    wheel = linux_wheel(elf_with_fatbins(USUAL_FATBIN))
     saved = wheel.stat().st_size - offline("slim", wheel, "--driver", "550", "-o", "other").path.stat().st_size
 
     ran = offline("slim", wheel, *flags)
@@ -77,7 +77,7 @@ def test_an_older_driver_gets_the_same_wheel_and_an_estimate(offline, flags):
 
 
 def test_only_the_binary_that_needs_a_new_driver_anyway_is_compressed(offline):
-    for_12 = elf_with_fatbins(USUAL)
+    for_12 = elf_with_fatbins(USUAL_FATBIN)
     for_13 = elf_with_fatbins(fatbin(fatbin_entry("sm_80", code("sm_80").replace(b"12.6", b"13.0"))))
     wheel = write_demo_wheel("in", compile_extension(), files={"demo/libold.so": for_12, "demo/libnew.so": for_13})
 
@@ -113,7 +113,7 @@ def test_arch_keeps_what_the_promised_and_later_gpus_use(offline, targets, arch,
 
 
 def test_the_report_names_the_gpus_that_are_lost_or_must_compile(offline):
-    wheel = linux_wheel(elf_with_fatbins(USUAL))
+    wheel = linux_wheel(elf_with_fatbins(USUAL_FATBIN))
 
     ran = offline("slim", wheel, "--arch", "80")
 
@@ -148,7 +148,7 @@ def test_a_gpu_that_one_binary_loses_is_not_said_to_compile_another(offline):
 )
 def test_a_fatbin_that_is_not_understood_is_left_alone_and_named(offline, odd_entry, reason):
     odd = fatbin("sm_70", odd_entry, "sm_90")
-    before = elf_with_fatbins(USUAL, odd)
+    before = elf_with_fatbins(USUAL_FATBIN, odd)
 
     ran = offline("slim", linux_wheel(before), "--arch", "90", "--driver", "550")
 
@@ -167,8 +167,11 @@ def without_section_headers(binary):
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda: elf_with_fatbins(USUAL, soname="libcublas.so.12"), "it is one of NVIDIA's libraries"),
-        (lambda: without_section_headers(elf_with_fatbins(USUAL)), "no section header says where its device code is"),
+        (lambda: elf_with_fatbins(USUAL_FATBIN, soname="libcublas.so.12"), "it is one of NVIDIA's libraries"),
+        (
+            lambda: without_section_headers(elf_with_fatbins(USUAL_FATBIN)),
+            "no section header says where its device code is",
+        ),
     ],
 )
 def test_some_binaries_are_left_alone(offline, make, reason):
@@ -181,7 +184,7 @@ def test_some_binaries_are_left_alone(offline, make, reason):
 
 
 def test_a_dll_is_slimmed_and_gets_a_right_checksum(offline):
-    before = dll_with_fatbins(USUAL, flags=("/release",))
+    before = dll_with_fatbins(USUAL_FATBIN, flags=("/release",))
 
     after = read_member(offline("slim", windows_wheel(before), "--arch", "90", "--driver", "550").path, DLL)
 
@@ -191,7 +194,7 @@ def test_a_dll_is_slimmed_and_gets_a_right_checksum(offline):
 
 
 def test_a_signed_dll_is_slimmed_only_if_its_signature_may_go(offline):
-    unsigned = dll_with_fatbins(USUAL)
+    unsigned = dll_with_fatbins(USUAL_FATBIN)
     wheel = windows_wheel(pe_files.with_fake_signature(unsigned))
 
     left = offline("slim", wheel, "--driver", "550", "-o", "left")
@@ -206,7 +209,7 @@ def test_a_signed_dll_is_slimmed_only_if_its_signature_may_go(offline):
 
 
 def test_a_dll_that_needs_its_signature_keeps_it(offline):
-    wheel = windows_wheel(pe_files.with_fake_signature(dll_with_fatbins(USUAL, flags=("/integritycheck",))))
+    wheel = windows_wheel(pe_files.with_fake_signature(dll_with_fatbins(USUAL_FATBIN, flags=("/integritycheck",))))
 
     ran = offline("slim", wheel, "--driver", "550", "--drop-signature")
 
@@ -216,7 +219,7 @@ def test_a_dll_that_needs_its_signature_keeps_it(offline):
 def test_one_damaged_image_stops_every_wheel(offline):
     damaged = bytearray(fatbin_entry("sm_86"))
     struct.pack_into("<Q", damaged, 56, len(code("sm_86")) + 8)  # it claims to unpack to more than it does
-    linux_wheel(elf_with_fatbins(USUAL), name="first")
+    linux_wheel(elf_with_fatbins(USUAL_FATBIN), name="first")
     linux_wheel(
         elf_with_fatbins(fatbin("sm_80", bytes(damaged), fatbin_entry("sm_90", code("sm_90", 800)))), name="second"
     )
@@ -230,7 +233,7 @@ def test_one_damaged_image_stops_every_wheel(offline):
 
 @pytest.mark.parametrize("flags", [("--arch", "hopper"), ("--driver", "new"), ("--slim-level", "20"), ("-o", "in")])
 def test_bad_input_is_refused(offline, flags):
-    wheel = linux_wheel(elf_with_fatbins(USUAL))
+    wheel = linux_wheel(elf_with_fatbins(USUAL_FATBIN))
     content = wheel.read_bytes()
 
     ran = offline("slim", wheel, "--driver", "550", *flags)
@@ -251,7 +254,7 @@ def test_a_wheel_with_nothing_to_gain_is_copied(offline):
 
 
 def test_the_action_takes_the_promises_as_inputs(tmp_path):
-    wheel = linux_wheel(elf_with_fatbins(USUAL))
+    wheel = linux_wheel(elf_with_fatbins(USUAL_FATBIN))
 
     assert run_step("slim", wheels=wheel, arch="90", output="out", no_index="true", cache_dir=tmp_path / "cache") == 0
 
@@ -259,7 +262,7 @@ def test_the_action_takes_the_promises_as_inputs(tmp_path):
 
 
 def test_repair_slims_only_if_that_is_set(offline):
-    wheel = linux_wheel(elf_with_fatbins(USUAL))
+    wheel = linux_wheel(elf_with_fatbins(USUAL_FATBIN))
     promises = ("--arch", "90", "--driver", "550")
 
     plain = offline("repair", wheel, *promises, "-o", "plain")
@@ -274,16 +277,16 @@ def test_repair_slims_only_if_that_is_set(offline):
 
 
 @pytest.mark.parametrize("command", [("slim",), ("wrap", "--collapse")])
-@pytest.mark.parametrize("slip", [("--arch", "68"), ("--arch", "860"), ("--driver", "5500")])
-def test_a_gpu_or_driver_that_cannot_exist_is_refused_where_code_would_go(offline, command, slip):
-    wheel = linux_wheel(elf_with_fatbins(USUAL))
+@pytest.mark.parametrize("mistyped_flags", [("--arch", "68"), ("--arch", "860"), ("--driver", "5500")])
+def test_a_gpu_or_driver_that_cannot_exist_is_refused_where_code_would_go(offline, command, mistyped_flags):
+    wheel = linux_wheel(elf_with_fatbins(USUAL_FATBIN))
 
-    ran = offline(*command, wheel, *slip, "-o", "out")
+    ran = offline(*command, wheel, *mistyped_flags, "-o", "out")
 
     assert ran.code == 2
     assert "there is no such" in ran.json["error"]
     assert not Path("out").exists()
-    assert offline("check", wheel, *slip).code != 2
+    assert offline("check", wheel, *mistyped_flags).code != 2
 
 
 @pytest.mark.parametrize("command", [("slim",), ("wrap", "--collapse")])
@@ -296,7 +299,7 @@ def test_a_gpu_or_driver_that_cannot_exist_is_refused_where_code_would_go(offlin
     ],
 )
 def test_a_doubtful_gpu_or_driver_gets_a_warning(offline, command, flags, words):
-    ran = offline(*command, linux_wheel(elf_with_fatbins(USUAL)), *flags)
+    ran = offline(*command, linux_wheel(elf_with_fatbins(USUAL_FATBIN)), *flags)
 
     assert ran.code == 0
     assert [words in warning for warning in ran.json["warnings"]] == [True]

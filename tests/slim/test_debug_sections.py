@@ -71,5 +71,6 @@ def test_the_verifier_refuses_stripping_that_was_not_asked_for(offline):
     original.write_bytes(compile_extension(flags=("-g3",)))
     stripped = extract(offline("slim", write_demo_wheel("in", original.read_bytes()), "--strip-debug").path)
 
+    # Only the compression of fatbins, the containers of GPU code, is allowed here.
     with pytest.raises(DamagedBinaryError, match="outside its fatbins"):
         verify_slimmed(original, stripped, BinaryFormat.ELF, AllowedChanges((), zstd=True))

@@ -28,8 +28,8 @@ from tests.support import fatbins
 from tests.support.fatbins import LZ4_FLAG, ZSTD_FLAG, code, elf_with_fatbins, fatbin, fatbin_entry
 
 pytestmark = pytest.mark.quick
-NUMBERS = ("70", "75", "80", "86", "87", "90", "90a", "100", "100a", "100f", "103f", "120")
-TARGETS = [f"{prefix}_{number}" for prefix in ("sm", "compute") for number in NUMBERS]
+ARCHITECTURES = ("70", "75", "80", "86", "87", "90", "90a", "100", "100a", "100f", "103f", "120")
+TARGETS = [f"{prefix}_{number}" for prefix in ("sm", "compute") for number in ARCHITECTURES]
 IMAGES = st.builds(lambda noise, lines: code("k", lines) + noise * 8, st.binary(max_size=40), st.integers(0, 100))
 ENTRIES = st.builds(fatbin_entry, st.sampled_from(TARGETS), IMAGES, st.sampled_from([0, LZ4_FLAG, ZSTD_FLAG]))
 FATBINS = st.lists(
@@ -38,7 +38,7 @@ FATBINS = st.lists(
 ALLOWED = st.builds(
     AllowedChanges, st.lists(st.sampled_from(list(gpus.known_gpus().values())), max_size=3), st.booleans()
 )
-HOPPER = AllowedChanges([gpus.gpu(90)], zstd=True)
+SLIM_FOR_HOPPER = AllowedChanges([gpus.gpu(90)], zstd=True)
 
 
 def slimmed(binary, allowed, facts=None):
@@ -47,7 +47,9 @@ def slimmed(binary, allowed, facts=None):
         original = Path(folder, "original")
         result = Path(folder, "slimmed")
         original.write_bytes(binary)
-        outcome = slim_binary(original, result, facts or elf.read(io.BytesIO(binary)), allowed, SlimOptions(3))
+        outcome = slim_binary(
+            original, result, facts or elf.read(io.BytesIO(binary)), allowed, SlimOptions(slim_level=3)
+        )
         return result.read_bytes() if outcome.is_changed else binary
 
 
@@ -108,7 +110,7 @@ def test_a_size_that_cannot_be_right_is_refused(field, excess, is_first):
     struct.pack_into("<I", damaged, offset, struct.unpack_from("<I", sound, offset)[0] + amount)
 
     with pytest.raises(DamagedBinaryError):
-        slimmed(bytes(damaged), HOPPER, facts=elf.read(io.BytesIO(sound)))
+        slimmed(bytes(damaged), SLIM_FOR_HOPPER, facts=elf.read(io.BytesIO(sound)))
 
 
 @settings(max_examples=150)
@@ -137,20 +139,20 @@ def test_the_result_does_not_depend_on_the_size_of_a_batch(monkeypatch):
     assert slimmed(binary, AllowedChanges((), zstd=True)) == in_one_batch != binary
 
 
-SHORTER = fatbin(fatbin_entry("sm_90", compression=ZSTD_FLAG))
+SLIMMED_FATBIN = fatbin(fatbin_entry("sm_90", compression=ZSTD_FLAG))
 
 
 @pytest.mark.parametrize(
     ("content", "allowed", "problem"),
     [
-        (fatbin("sm_80"), HOPPER, "has lost code for sm_90"),
-        (SHORTER, AllowedChanges((), zstd=True), "has lost an image"),
-        (SHORTER, HOPPER._replace(zstd=False), "needs a newer driver"),
-        (fatbin(fatbin_entry("sm_90", code("other"))), HOPPER, "has an image that it did not have"),
-        (SHORTER + b"left over", HOPPER, "does not end where it says"),
-        (SHORTER[:-40] + bytes(40), HOPPER, "cannot be decompressed"),
-        (SHORTER + bytes(1 << 16) + b"x", HOPPER, "outside its fatbins"),
-        (bytes(8) + SHORTER, HOPPER, "is gone"),
+        (fatbin("sm_80"), SLIM_FOR_HOPPER, "has lost code for sm_90"),
+        (SLIMMED_FATBIN, AllowedChanges((), zstd=True), "has lost an image"),
+        (SLIMMED_FATBIN, SLIM_FOR_HOPPER._replace(zstd=False), "needs a newer driver"),
+        (fatbin(fatbin_entry("sm_90", code("other"))), SLIM_FOR_HOPPER, "has an image that it did not have"),
+        (SLIMMED_FATBIN + b"left over", SLIM_FOR_HOPPER, "does not end where it says"),
+        (SLIMMED_FATBIN[:-40] + bytes(40), SLIM_FOR_HOPPER, "cannot be decompressed"),
+        (SLIMMED_FATBIN + bytes(1 << 16) + b"x", SLIM_FOR_HOPPER, "outside its fatbins"),
+        (bytes(8) + SLIMMED_FATBIN, SLIM_FOR_HOPPER, "is gone"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -158,8 +160,8 @@ def test_the_verifier_catches_a_wrong_edit(tmp_path, content, allowed, problem):
     original = tmp_path / "original"
     edited = tmp_path / "edited"
     original.write_bytes(elf_with_fatbins(fatbin("sm_80", "sm_90")))
-    edited.write_bytes(elf_with_fatbins(SHORTER))
-    verify_slimmed(original, edited, BinaryFormat.ELF, HOPPER)
+    edited.write_bytes(elf_with_fatbins(SLIMMED_FATBIN))
+    verify_slimmed(original, edited, BinaryFormat.ELF, SLIM_FOR_HOPPER)
     edited.write_bytes(elf_with_fatbins(content))
 
     with pytest.raises(DamagedBinaryError, match=problem):

@@ -7,7 +7,7 @@ check`.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- Exit code 1 means that the wheel failed, and 2 means bad input.
+- Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
 - `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
   extension module into the wheel `demo`, as `demo._core`.
 - `write_cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
@@ -78,6 +78,7 @@ def test_a_library_that_the_import_skips_must_load_if_it_is_the_only_binary(offl
 
     assert "demo/libx.so does not load" in alone.findings("import-failed")[0]["message"]
     assert beside_extension.code == 0
+    # The report's "scenarios" list what was skipped, such as an optional library that did not load.
     assert [scenario["name"] for scenario in beside_extension.wheel["scenarios"]] == ["loading demo/libx.so"]
 
 
@@ -95,9 +96,8 @@ def test_a_library_that_reaches_cuda_through_a_chain_of_others_is_loaded_too(off
 
 def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, links, tmp_path, monkeypatch):
     samples.write_cublas_wheels(links)
-    built = samples.write_demo_using_cublas(
-        tmp_path, runpath=samples.RPATH_TO_CUBLAS
-    )  # LD_LIBRARY_PATH outranks a RUNPATH
+    # LD_LIBRARY_PATH outranks a RUNPATH.
+    built = samples.write_demo_using_cublas(tmp_path, runpath=samples.RPATH_TO_CUBLAS)
 
     (loaded,) = offline("smoke", built).wheel["libraries"]
 

@@ -1,7 +1,8 @@
 """Test the step of `cuwheel smoke` that loads a wheel's GPU code, with a real nvcc and a fake driver.
 
-The report's `kernels` has an entry for each binary and GPU. JIT is the driver's compiling of PTX. test_gpu.py runs this
-step on a real GPU.
+The report's `kernels` has an entry for each binary and GPU. JIT is the driver's compiling of PTX. An entry's `by_jit`
+counts the fatbins that needed it, and `left_out` those that were not loaded, by reason. test_gpu.py runs this step on
+a real GPU.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.

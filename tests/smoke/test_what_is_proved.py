@@ -20,14 +20,14 @@ from tests.support.kit import compile_extension, write_demo_wheel, write_fake_dr
 from tests.support.samples import fake_cublas
 
 
-@pytest.mark.parametrize(("more_code", "code"), [("", 0), ("raise RuntimeError('no runtime')", 1)])
-def test_the_module_that_loads_a_binary_is_imported(offline, tmp_path, more_code, code):
+@pytest.mark.parametrize(("more_code", "exit_code"), [("", 0), ("raise RuntimeError('no runtime')", 1)])
+def test_the_module_that_loads_a_binary_is_imported(offline, tmp_path, more_code, exit_code):
     files = {"demo/gpu.py": f"from . import _core\n{more_code}"}
 
     ran = offline("smoke", write_demo_wheel(tmp_path, compile_extension(), init="", files=files))
 
-    assert ran.code == code
-    assert ("demo.gpu" in ran.step("smoke")["reason"]) == (code == 0)
+    assert ran.code == exit_code
+    assert ("demo.gpu" in ran.step("smoke")["reason"]) == (exit_code == 0)
 
 
 def test_a_package_that_a_pth_file_puts_into_another_is_imported_by_that_name(offline, links, tmp_path):

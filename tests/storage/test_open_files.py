@@ -32,6 +32,7 @@ def test_replacing_an_open_file_fails_on_windows_unless_it_is_a_cache_entry(tmp_
     """The cache can do without replacing an entry. Any other writer gets an error that names the file."""
     monkeypatch.setattr(files, "_RENAME_WAIT_SECONDS", 0.1)
     cache = Cache(tmp_path)
+    # Any dataclass would do. The cache stores it as a JSON file, under a folder and a key.
     record = Toolkit("13.0", "", "pypi", {})
     cache.put("records", "key", record)
     (path,) = tmp_path.glob("records/*")

@@ -1,4 +1,8 @@
-"""Build small stand-ins for NVIDIA's Windows packages and a package that uses them. Run wheels under Wine."""
+"""Build small stand-ins for NVIDIA's Windows packages and a package that uses them. Run wheels under Wine.
+
+`dlls.compile_dll` builds a DLL and `dlls.compile_pyd` an extension module, whose function `entry` calls each of its
+imports. `uses` lists, by DLL, the functions that its C `code` calls.
+"""
 
 import tempfile
 from pathlib import Path
@@ -9,9 +13,8 @@ from tests.support.wine import PRINT_LOADED_DLLS
 
 CUBLAS_DLL_NAME = "cublas64_12.dll"
 CUBLAS_FOLDER = "nvidia/cublas/bin"
-CUBLAS_REQUIREMENTS = [
-    "nvidia-cublas-cu12>=12.4"
-]  # the correct requirement for the wheel that `write_demo_using_cublas` writes
+# The correct requirement for the wheel that `write_demo_using_cublas` writes.
+CUBLAS_REQUIREMENTS = ["nvidia-cublas-cu12>=12.4"]
 
 # Pieces of Python code for that package's __init__.py.
 PROLOGUE = "import ctypes, glob, os, pathlib, sys\nSITE = os.path.dirname(os.path.dirname(__file__))\n"
@@ -94,9 +97,7 @@ class WineRun:
         for number, path in enumerate(wheels):
             parent = f"[{number}]" if split else "all"
             sites.append(unzip_wheels(root / parent / _SITE_NAME, path))
-        self.done = wine.python(
-            f"{code}\n{PRINT_LOADED_DLLS}", *sites, **env
-        )  # PRINT_LOADED_DLLS prints the path of each loaded DLL
+        self.done = wine.python(f"{code}\n{PRINT_LOADED_DLLS}", *sites, **env)
         self.works = self.done.returncode == 0
         self.printed = self.done.stdout.partition("\n")[0]  # the first line
 

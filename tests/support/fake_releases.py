@@ -2,6 +2,8 @@
 
 One server has the API of `FakeGitHub`, the uploads and the public download addresses. As on GitHub, a download is
 redirected to another server, which takes ranges and must never be sent the token.
+
+A "starter" is GitHub's name for an asset whose upload has not finished. An immutable release's assets cannot change.
 """
 
 import hashlib

@@ -26,8 +26,8 @@ _ARRAY = '__attribute__((used, aligned(8), section("{}"))) const char fatbins[{}
 def code(name, lines=600):
     """Return an image that has a kernel and compresses well, as CUDA 12.6 might have compiled it."""
     start = f"Cuda compilation tools, release 12.6\0.text.k .entry k {name}\n"
-    chance = random.Random(name)  # images that are alike would take no room in a zip, and so could not get smaller
-    text = start + "".join(f"add.s32 %r{chance.randrange(99)}, %r{chance.randrange(9)};\n" for _ in range(lines))
+    rng = random.Random(name)  # images that are alike would take no room in a zip, and so could not get smaller
+    text = start + "".join(f"add.s32 %r{rng.randrange(99)}, %r{rng.randrange(9)};\n" for _ in range(lines))
     return text.encode() + bytes(-len(text) % 8)
 
 

@@ -120,6 +120,7 @@ def _wheel_seeds():
 
 def _parse_wheel(data, folder):
     archive = WheelArchive(_write(folder / "demo-1.0-py3-none-any.whl", data))
+    # The "facts" are all that cuwheel reads from a wheel, and their "listing" is its files and its metadata.
     _evaluate_requirements(facts.read(archive, folder).listing)
 
 
@@ -211,6 +212,7 @@ def _python_seeds():
 
 def _scan_python(data, _folder):
     for_windows = len(data) % 2 == 0  # derived from the input, so that the fuzzer tries both systems
+    # This works out which libraries the Python code would load, without running it.
     read_script(_OneSourceArchive(data), ["demo/_core.so"], for_windows)
 
 
@@ -314,6 +316,7 @@ def _parse_word(data, _folder):
         parse_name,
         Target.from_options,
         lambda word: Target.from_options(python=word),
+        # A component is one piece of a CUDA toolkit, such as cuBLAS.
         lambda word: components.WantedComponents.of([word]),
     )
     for parse in parsers:

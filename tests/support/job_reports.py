@@ -7,7 +7,11 @@ from cuwheel.storage.files import sha256_of
 
 
 def write_report(path, *wheels, failure="", gpu=""):
-    """Write the report of a job that installed and imported some wheels, and then perhaps failed."""
+    """Write the report of a job that installed and imported some wheels, and then perhaps failed.
+
+    The step `smoke` is the import, and `gpu-test` the project's tests. `gpu` is an architecture such as sm_90. The
+    report's `runner` describes the machine, which is `sick` if its driver or its GPU does not work.
+    """
     steps = [{"name": "smoke", "status": "passed"}]
     if failure:
         steps.append({"name": "gpu-test", "status": "failed", "reason": failure})

@@ -21,7 +21,7 @@ from uv import find_uv_bin
 
 from cuwheel.storage.cache import default_cache_folder
 
-REPO_ROOT = Path(__file__).resolve().parents[2]  # of the repository
+REPO_ROOT = Path(__file__).resolve().parents[2]
 # The variables with which a child process finds the real driver. Containers mount the driver on LD_LIBRARY_PATH.
 ENV_TO_FIND_DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
 LINUX_WHEEL_TAG = "py3-none-linux_x86_64"  # a wheel's tag, unless a test gives another

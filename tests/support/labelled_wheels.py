@@ -1,7 +1,10 @@
 """Write small wheels of `demo` as a project has them for several CUDA versions, GPUs and torches.
 
 A wheel's kernels are fatbins that are written by hand. One for torch really fails to import with another minor version
-of the stand-in from `torches.py`.
+of the stand-in from `torches.py`, since it needs a `cxx_symbol` that only its own version exports.
+
+A "label" is a wheel's local version, such as cu128. `fatbins.code` makes fake GPU code that names CUDA 12.6 as its
+compiler, and `fatbins.fatbin_entry` gives that a header for one target.
 """
 
 from tests.support import fatbins, torches

@@ -14,6 +14,9 @@ The published torch extensions are built for the Python that prepares them, and 
 `compile_kernels` builds a library with a fatbin for each string of targets. `library_versioned_by_soname` builds a
 stand-in for one of NVIDIA's libraries, `compile_extension` an extension module that calls the given functions, and
 `write_demo_wheel` a wheel of that module.
+
+`wrap --collapse` replaces a wheel's redundant builds for other CUDA versions with tiny libraries that lead to one
+build. `slim` drops and compresses GPU code.
 """
 
 import json

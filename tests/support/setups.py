@@ -5,12 +5,11 @@ from pathlib import Path
 
 from tests.support.kit import REPO_ROOT, run_checked
 
-USES_REFERENCE = (
-    f"acme/cuwheel@{'1' * 40}"  # for --uses: the repository and commit that the workflows take cuwheel from
-)
-MATRIX_FILE = Path(".github/cuwheel.yml")
+# For --uses: the repository and commit that the workflows take cuwheel from.
+USES_REFERENCE = f"acme/cuwheel@{'1' * 40}"
+MATRIX_FILE = Path(".github/cuwheel.yml")  # lists what to build and where to test it
 WHEELS_WORKFLOW = Path(".github/workflows/wheels.yml")
-SWEEP = Path(".github/workflows/sweep.yml")
+SWEEP = Path(".github/workflows/sweep.yml")  # the scheduled check of the wheels against their newest dependencies
 RELEASE_WORKFLOW = Path(".github/workflows/release.yml")
 # The job that the manual tells users to add to the workflow.
 PUBLISH_JOB_YAML = (
@@ -34,7 +33,7 @@ def differences(ran):
 
 
 def next_steps(ran):
-    """Return the next steps, as one text."""
+    """Return the run's advice on what the user should do next, as one text."""
     return "\n".join(ran.json["setup"]["next_steps"])
 
 

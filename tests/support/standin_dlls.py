@@ -3,6 +3,9 @@
 Each also has one function with a real name, such as `cufftCreate`: its entry function. This takes no arguments and
 returns a number, the answer, by which a test tells which copy of the library it reached. The answer is by default the
 CUDA major (12 for CUDA 12.x) times 100. standins.py has the C code.
+
+`RELEASES_BY_LIBRARY` has the number in each library's file name, by CUDA major. `PIP_FOLDERS` has the folder below
+`nvidia/` of each library whose folder is not named after it.
 """
 
 from pathlib import Path

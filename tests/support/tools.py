@@ -21,6 +21,7 @@ def conda_prefix(package):
     spec = name
     if has_version:
         spec = f"{name} {version}.*"
+    # The lock that keeps the environment from being pruned is released again on return.
     with conda_prefixes.install_and_hold([spec], config.load({}).package_source_options) as prefix:
         return prefix
 

@@ -44,7 +44,7 @@ class _UnreliableHandler(make_index_handler(None)):
 
     @staticmethod
     def choose_other(candidates):
-        """Return the package or the file to send for the fault `swapped`."""
+        """Return the package or the file to send for the fault `swapped`, or the byte to change for `flipped`."""
         return candidates[0]
 
     @property

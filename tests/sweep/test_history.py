@@ -63,6 +63,7 @@ def test_many_writers_at_once_lose_no_cell():
     cells = [str(number) for number in range(40)]
 
     def write(cell):
+        # `Swept` is one entry of the state, and `replace_cell` rewrites the entries of one cell.
         replace_cell(Path("state.json"), cell, [Swept(cell, "demo", "demo.whl", dependencies={}, machine={})])
 
     with ThreadPoolExecutor(8) as pool:  # each opens the lock file anew, so they exclude each other as processes do

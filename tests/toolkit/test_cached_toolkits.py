@@ -36,6 +36,7 @@ def test_prune_removes_the_least_recently_used_and_spares_a_running_build(prune,
     for last_use, release in enumerate(("12.1.0", "12.2.0", "12.4.0"), start=1000):
         mirrors.publish_small_toolkit(mirror, release, padding=CUDART_CONTENT + release.encode())  # 3 MB each
         roots[release] = installed_root(run_toolkit("install", release))
+        # The time of the file ROOT.used is when the toolkit was last used.
         for path in (roots[release], Path(f"{roots[release]}.used")):
             os.utime(path, (last_use, last_use))
     run_toolkit("install", "12.1.0")  # which leaves 12.2.0 as the one that was used longest ago
@@ -57,6 +58,7 @@ def test_a_toolkit_in_the_first_record_format_is_found_and_can_be_pruned(cuwheel
     root = tmp_path / "cache/toolkits/x86_64/13.0.3-781cc3c4"
     (root / "bin").mkdir(parents=True)
     (root / "bin/nvcc").write_text("x")
+    # The record is the JSON file that describes a toolkit, and its components are the pieces of that toolkit.
     components = dict.fromkeys(("cccl", "crt", "cudart", "nvcc", "nvvm"), "13.0.88")
     record = {"version": "13.0.3", "root": "", "source": "pypi", "components": components}
     (root / "cuwheel-toolkit.json").write_text(json.dumps(record))

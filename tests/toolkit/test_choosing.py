@@ -152,6 +152,7 @@ def test_a_bad_manifest_is_refused(run_toolkit, mirror, tmp_path, damage, messag
 
 
 def test_pypi_is_not_asked_for_a_compiler_that_it_never_had(run_toolkit, mirror, monkeypatch):
+    # `make_offer` is how a source is asked which CUDA release it can provide.
     monkeypatch.setattr(PypiSource, "make_offer", lambda *_: pytest.fail("it was asked"))
 
     assert installed_root(run_toolkit("install", "12.6", source="pypi,redist")).name.startswith("12.6.3")

@@ -30,6 +30,7 @@ def test_the_toolkit_can_be_moved_and_links_the_driver(toolkit, tmp_path):
 
 
 def test_a_cached_toolkit_needs_no_index(cuwheel, toolkit):
+    # A component is one piece of a toolkit, such as nvcc or cuBLAS.
     ran = cuwheel("toolkit", "install", "13.0", "--components", "cuBLAS", "--no-index")
 
     assert ran.json["toolkit"]["root"] == str(toolkit)

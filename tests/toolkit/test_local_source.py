@@ -5,6 +5,8 @@ From the shared fixtures and helpers:
   of NVIDIA's download server (the source `redist`) that has a fake CUDA 12.6.3 with cuBLAS.
 - `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
 - Exit code 2 means bad input.
+- A component is one piece of a toolkit, such as nvcc or cuBLAS. `split_into_components` returns the components of an
+  installed toolkit, and its release.
 """
 
 import shutil

@@ -8,6 +8,7 @@ From the shared fixtures and helpers:
 - Exit code 2 means bad input.
 - `nvidia_manifests` is a folder of NVIDIA's real lists of archives. `read_tree` returns the content of a whole folder.
 - `serve_mirror` serves a small copy of NVIDIA's download site on loopback.
+- A component is one piece of a toolkit, such as nvcc or cuBLAS.
 """
 
 import json

@@ -157,7 +157,8 @@ def test_a_toolkit_cached_by_an_older_cuwheel_is_installed_again(install, tmp_pa
 
     record_path = old_root / "cuwheel-toolkit.json"
     record = json.loads(record_path.read_text())
-    del record["layout"]  # as in the record of a cuwheel that generated no import libraries
+    # `layout` is the version of the toolkit's layout. A cuwheel that generated no import libraries did not record it.
+    del record["layout"]
     record_path.write_text(json.dumps(record))
 
     assert install(*flags) != old_root

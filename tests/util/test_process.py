@@ -86,6 +86,7 @@ def test_a_crash_is_named():
         crash = "import os; os.abort()"
         description = f"signal {int(signal.SIGABRT)}"
 
+    # A result's `ending` says in words how the process ended.
     assert description in process.run(python_command(crash)).ending
     assert process.run(python_command("raise SystemExit(3)")).ending == "exited with 3"
 

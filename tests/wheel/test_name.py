@@ -23,5 +23,6 @@ def test_a_wheels_file_name_is_parsed_and_written_back_unchanged(version, build_
     assert str(parsed.version) == version
     assert parsed.variant == variant.removeprefix("-")
     assert len(parsed.tags) == 2  # py2 and py3
+    # `for_platform` returns the file name with this platform tag.
     assert parsed.for_platform("any") == filename
     assert parse_name(parsed.without_variant).variant == ""

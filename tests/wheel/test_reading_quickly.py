@@ -3,6 +3,10 @@
 A big binary is read through a "sparse copy", a temporary file with holes in place of the parts that are not needed.
 `compile_library` compiles a shared library, `write_wheel` writes a wheel, and `offline` runs cuwheel with no package
 index.
+
+`facts.read` returns all that cuwheel reads from a wheel: its `binaries`, and as `script` an outline of its Python code,
+whose `roots` are the outermost packages. `elf.demands` searches a binary's machine code for what it needs of the CPU,
+unless the code is too large.
 """
 
 import io

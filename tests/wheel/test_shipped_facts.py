@@ -1,6 +1,6 @@
 """The facts that come with cuwheel are what reading the published wheels gives, and spare their download.
 
-A wheel's "facts" are all that cuwheel reads from it. A `Release` is one wheel on an index, a `Resolver` lists those,
+A wheel's "facts" are all that cuwheel reads from it. A "release" is one wheel on an index, a `Resolver` lists those,
 and a `WheelStore` downloads, reads and caches them. `make_index_handler` serves a folder as an index, and notes its
 `downloads`.
 
@@ -91,6 +91,7 @@ def test_only_a_wheel_with_an_unknown_hash_is_downloaded(published_runtime, only
     store = new_store(index_url=f"http://{serve(index)}/simple")
     release = find_release(store, "nvidia-cuda-runtime-cu12", "12.4.127", LINUX)
 
+    # A listing is the part of the facts that has the files' names and the metadata.
     listing = store.listing_or_download(release)
 
     assert index.downloads == ([offered.name] if is_rebuilt else [])

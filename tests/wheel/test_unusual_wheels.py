@@ -5,7 +5,7 @@ CUDA's libraries at run time, and so needs the compiler zig. A variant label is 
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
-- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run has an exit `code` and a JSON report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
   extension module into the wheel `demo`, as `demo._core`.

@@ -158,9 +158,10 @@ def test_a_wheel_of_a_major_outside_the_catalog_is_wrapped_for_that_major_only(
 
     ran = run_wrap(wheel_calling(tmp_path, soname, "cublasCreate_v2"))
     site = unzip_wheels(tmp_path / "site", ran.path)
+    # CUWHEEL_USE tells the wrapper which folder to search.
     called = run_python(
         f"{CODE_TO_LOAD_EXTENSION}print(core.entry()){PRINT_LOADED_LIBRARIES}", site, CUWHEEL_USE=cublas.parent
-    )  # search there
+    )
 
     assert called.stdout.count(str(cublas)) == 1
     assert requirements_of(ran.path) == requirements

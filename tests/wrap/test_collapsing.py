@@ -12,6 +12,8 @@ From the shared fixtures and helpers:
 - `dlls.compile_dll` builds a DLL. Each function in its `defines` returns 1 plus the sum of the functions in its
   `imports`.
 - `links` is a folder of wheels for --find-links. `wine` runs a Windows Python under Wine.
+- `--aliases` adds a forwarder under the file name for each given CUDA release. In the report, `kept` says why each
+  build stays. A forwarder's `lost_gpus` can no longer run it, and for its `jit_gpus` the driver must now compile PTX.
 """
 
 import json
@@ -33,7 +35,7 @@ from tests.support.kit import (
 from tests.support.standins import ENTRY_FUNCTIONS, compile_standin, write_where_pip_would
 from tests.support.wrapping import hard_requirements_of, publish_cublas
 
-CALL = ENTRY_FUNCTIONS["cublas"]
+CUBLAS_FUNCTION = ENTRY_FUNCTIONS["cublas"]
 PICKS_A_BUILD = """
 import ctypes, os
 
@@ -46,13 +48,13 @@ def load(version):
 def build_for(major, *, exports=("run",), calls=(), links=(), **options):
     """Return a Linux library whose functions return 1 more than cuBLAS does."""
     return compile_library(
-        defines=exports, calls=(CALL, *calls), links=(compile_standin("cublas", major), *links), **options
+        defines=exports, calls=(CUBLAS_FUNCTION, *calls), links=(compile_standin("cublas", major), *links), **options
     )
 
 
 def dll_for(major, *, exports=("run",)):
     """Return a DLL whose functions return 1 more than cuBLAS does."""
-    return dlls.compile_dll("x.dll", defines=exports, imports={f"cublas64_{major}.dll": [CALL]})
+    return dlls.compile_dll("x.dll", defines=exports, imports={f"cublas64_{major}.dll": [CUBLAS_FUNCTION]})
 
 
 def with_code_for(targets, *, compression=fatbins.LZ4_FLAG, soname="", **options):
@@ -306,6 +308,7 @@ def test_check_judges_a_forwarder_by_its_target(run_wrap, offline, tmp_path):
     assert forwards(collapsed) == {"126": "128"}
     assert after.found == before.found == ["error[driver-floor]", "error[wrong-platform-tag]"]
     assert after.wheel["requires"] == before.wheel["requires"]
+    # The grid says how the kernels run on each GPU under each driver.
     assert after.wheel["grid"] == before.wheel["grid"]
 
 

@@ -3,7 +3,8 @@
 Collapsing puts a forwarder, a library with no code, in the place of each build whose users another build can serve.
 Slimming makes the device code of the remaining builds smaller.
 
-`collapse_and_slim_bitsandbytes` runs both for one of `AUDIENCES`, and returns the report of each on the wheel.
+`collapse_and_slim_bitsandbytes` runs both for an "audience", the GPUs and the oldest driver that the wheel must still
+serve, and returns the report of each. `lost_gpus` can no longer run the wheel, and `jit_gpus` must now compile PTX.
 `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 """
 

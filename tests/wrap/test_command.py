@@ -12,11 +12,13 @@ From the shared fixtures and helpers:
 - Exit code 1 means that the wheel failed, and 2 means bad input.
 - `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
 - `compile_standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the
-  CUDA major times 100, or `answer`; `entry=False` leaves that function out.
+  CUDA major times 100; `entry=False` leaves that function out.
 - The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
 - `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
   `core`.
 - `write_where_pip_would` writes a stand-in where pip would put it, and `publish_cublas` publishes one as a wheel.
+- `extension_calling` builds an extension module with such functions. The rule `loose-bound` means that the wheel allows
+  a version of a dependency that is too old for it.
 """
 
 import json

@@ -9,6 +9,8 @@ From the shared fixtures and helpers:
   `doubler` is a torch extension that doubles a tensor. `bitsandbytes` has that package with its CUDA 11.8 and 12.8
   libraries wrapped. `collapsed_bitsandbytes` has it with fewer builds and smaller device code, for each of AUDIENCES.
 - `gpu` is the first GPU's architecture and its driver's CUDA version, and skips the test without a GPU.
+- An audience is the GPUs and the oldest driver that a wheel must still serve. A forwarder is a library with no code
+  that takes the place of one build, and leads to another.
 """
 
 import importlib.util

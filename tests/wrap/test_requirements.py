@@ -2,7 +2,8 @@
 
 `wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
 first call. So one build can run with several CUDA majors, such as 12 and 13. A hard requirement is one that belongs to
-no extra. `cuwheel repair` runs `wrap` as one of its steps.
+no extra. --default-major names the major whose packages stay hard requirements, and `build` means that of the build.
+`cuwheel repair` runs `wrap` as one of its steps.
 
 From the shared fixtures and helpers:
 - `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an

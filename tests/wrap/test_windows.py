@@ -13,7 +13,7 @@ From the shared fixtures and helpers:
 - `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
   functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
 - `compile_standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the
-  CUDA major times 100, or `answer`; `entry=False` leaves that function out.
+  CUDA major times 100; `entry=False` leaves that function out.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
   `core`.
@@ -239,9 +239,8 @@ def test_cuwheel_wraps_on_windows_too(wine, tmp_path):
     assert ran.code == 0, ran.err
     site = unzip_wheels(tmp_path / "site", ran.path)
     write_where_pip_would(site, "cublas", 13)
-    assert (
-        wine.python(f"{CODE_TO_LOAD_EXTENSION}print(core.entry())", site).stdout == "1301\n"
-    )  # 1 plus the 1300 of cuBLAS 13
+    # The answer is 1 plus the 1300 of cuBLAS 13.
+    assert wine.python(f"{CODE_TO_LOAD_EXTENSION}print(core.entry())", site).stdout == "1301\n"
 
 
 @pytest.mark.slow

@@ -21,7 +21,8 @@ def test_a_damaged_output_is_made_again(tmp_path, is_recorded):
             stub.parent.mkdir(parents=True)
             stub.write_text("good")
         # Damage that was recorded must be found even if zig does not fail.
-        return ProcessResult(int(stub.read_text() != "good" and not is_recorded), stub.read_text())
+        exit_code = int(stub.read_text() != "good" and not is_recorded)
+        return ProcessResult(exit_code, stub.read_text())
 
     if is_recorded:
         run_with_sound_cache(Cache(tmp_path), run_zig)
