@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Add to the facts that come with cuwheel, in cuwheel/catalog/data/wheels/, by reading published wheels.
 
-With them, `cuwheel check` need not download NVIDIA's libraries or torch. This file only starts the package
-facts_catalog, in an environment that has its dependencies. `--help` lists the arguments.
+A wheel's "facts" are its files, its requirements, and what its binaries link and export. With them, `cuwheel check`
+need not download NVIDIA's libraries or torch. This file only starts the package facts_catalog, in an environment that
+has its dependencies. `--help` lists the arguments.
 """
 
 import sys

@@ -29,7 +29,7 @@ _END = "End of what scripts/generate.py writes."
 _GENERATED_PART = re.compile(
     rf"(?P<begin>{re.escape(_BEGIN)}[^\n]*\n).*?(?P<end>^[^\n]*{re.escape(_END)})", re.DOTALL | re.MULTILINE
 )
-# The actions whose inputs are settings. `report` reads none.
+# The actions whose inputs are settings, each with the command that it runs. The action `report` reads none.
 ACTION_COMMANDS = {
     "action.yml": Command.SHIP,
     "actions/ship/action.yml": Command.SHIP,
@@ -81,7 +81,7 @@ def _action_inputs(command: Command, handwritten: str) -> str:
 
 def _input_description(option: Option) -> str:
     sentences = [_as_sentence(option.help)]
-    if option.kind and option.kind.input_hint:
+    if option.kind and option.kind.input_hint:  # how to write such a value in a workflow
         sentences.append(option.kind.input_hint)
     if option.described_default:
         sentences.append(f"Default: {option.described_default}.")

@@ -7,6 +7,9 @@ JSON list of what was done or skipped. cuwheel/github/prepared_job.py reads them
 The launcher is the script that keeps a virtual environment with cuwheel's own dependencies. This runs before that
 environment is restored, so it imports only those modules of cuwheel that need nothing installed. If it fails, the job
 goes on without a cache, and the next step reports any bad input.
+
+A job action is one of actions/jobs, which does all of one job of a workflow. A wheel's "facts" are what was read from
+it, and a build's "objects" are the files in the compiler cache.
 """
 
 import json

@@ -23,7 +23,8 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parent
 LOCKS = SCRIPTS / "locks"
-# The heavy dependencies that a command always uses. Any others are installed on first use.
+# The heavy dependencies that a command always uses. Any others are installed on first use. LIEF edits binaries, and
+# ziglang is a C compiler.
 _HEAVY_GROUPS_BY_COMMAND = {
     "ship": ("lief", "ziglang"),
     "jobs/build": ("lief", "ziglang"),

@@ -265,7 +265,7 @@ def windows_toolkit(wine):
 @pytest.fixture(scope="session")
 def gpu():
     """Return the first GPU's architecture and its driver's CUDA version, as `["sm_90", "12.8"]`. Skip with no GPU."""
-    # `run_python` runs code in a child process, and DRIVER_VARIABLES passes on this machine's LD_LIBRARY_PATH.
+    # `run_python` runs code in a child process, and ENV_TO_FIND_DRIVER passes on this machine's LD_LIBRARY_PATH.
     done = run_python(_PRINT_GPU_AND_DRIVER, **ENV_TO_FIND_DRIVER)
     if done.returncode != 0:
         pytest.skip("no NVIDIA GPU")

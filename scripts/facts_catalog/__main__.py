@@ -51,6 +51,7 @@ def _add_facts(arguments: argparse.Namespace, store: WheelStore) -> None:
                 required.append(release)
     for release in dict.fromkeys(required):
         add(release)
+    # The further wheels of NVIDIA's that `cuwheel check` reads when it is given torch.
     for release in selection.find_read_by_checks_of_torch():
         if release not in required:
             required.append(release)

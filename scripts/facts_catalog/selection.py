@@ -2,6 +2,8 @@
 
 A `Release` is one wheel on the package index. A `Resolver` lists and resolves those for one platform and Python. A
 "component" is a part of CUDA with packages of its own, such as cuBLAS, and a CUDA "major" is 12 for CUDA 12.4.
+
+A wheel's "facts" are all that cuwheel reads from it, and a wheel is "covered" or "shipped" if those come with cuwheel.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,7 @@
 """Test random edits to ELF files, and damaged files with which fuzzing once broke the reader or an edit.
 
 cuwheel makes an edit in place if it fits. Otherwise LIEF, a library for editing binaries, makes it in a worker process.
+A `Change` lists the edits, and its `add` the libraries to start needing. A binary's `defects` say how it is damaged.
 
 From the shared fixtures and helpers:
 - `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.

@@ -83,7 +83,7 @@ def test_the_reader_finds_the_same_tables_as_lief(machine):
     binary = read(content)
     assert_lief_agrees(binary, content)
     assert binary.machine == machine
-    assert binary.linked_as == "sample.dll"
+    assert binary.linked_as == "sample.dll"  # the name that the linker wrote into it
     assert binary.needs[:2] == ("First.DLL", "second.dll")
     assert {Forward("g", "other.dll", "h"), Forward("#5", "my.lib.dll", "#2")} < set(binary.forwards)
     calls_load_library = bool(binary.delayed)  # only the helper for delay imports does
@@ -133,6 +133,7 @@ def test_gpu_code_in_a_dll_is_read(offline, toolkit, tmp_path, padding):
 
     ran = offline("check", dlls.write_windows_wheel(tmp_path, extension), "--arch", "sm_75,sm_90")
 
+    # `wheel` is the JSON report on the wheel. `sass` lists a binary's machine code, and a finding is a fault.
     summary = ran.wheel["binaries"][0]
     assert summary["sass"] == ["sm_80"]
     assert summary["ptx"] == ["compute_80"]

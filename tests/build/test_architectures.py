@@ -19,7 +19,7 @@ FOR_SM_90 = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=c
 
 
 def test_architectures_are_spelt_for_each_kind_of_build(toolkit):
-    installed = Toolkit("13.0", str(toolkit), "pypi", components={})
+    installed = Toolkit("13.0", str(toolkit), "pypi", components={})  # the versions of its parts do not matter here
 
     architectures = Architectures.of(["9.0a", "sm_80", "8.0+PTX", "86"], installed)
 

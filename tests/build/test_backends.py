@@ -6,11 +6,11 @@ From the shared fixtures and helpers:
 - In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
   for, the code that a driver can compile for newer GPUs.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
-- `read_requires_dist` lists a wheel's requirements, and `read_member` reads one of its files.
+- `read_member` reads one of a wheel's files.
 - The report's `kept` lists the wheels that were kept as they were built, because a later step failed.
-- `write_project` writes text files into a folder.
 - `KERNEL_SOURCE` is CUDA source with one kernel, and a function `launch` that starts it.
 - `assert_error` checks a run's exit code and its message. Exit code 1 means that the build or the wheel failed.
+- A run's `findings(rule)` are the faults of one kind. `ship` builds a wheel, and its step `smoke` imports that.
 """
 
 import os

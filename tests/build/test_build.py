@@ -12,6 +12,7 @@ From the shared fixtures and helpers:
 - Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
   lacks something.
 - `read_dynamic_entries` reads the needed libraries and the search paths of an ELF file.
+- A run's `step` is its report on one stage of the command. The step `smoke` imports the wheel.
 """
 
 import os

@@ -3,9 +3,12 @@
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report. `offline` does so
   with an empty cache and no network.
-- `write_project` writes text files into a folder. `demo_project` writes a project whose backend runs its `build.sh`,
-  and then hands over a ready wheel.
+- `demo_project` writes a project whose backend runs its `build.sh`, and then hands over a ready wheel.
 - `toolkit` is the root folder of a real CUDA 13.0.
+- A run's `step` is its report on one stage of the command, and `path` is the wheel that it wrote. `--fail-on never`
+  keeps a fault in the wheel from failing the command.
+- `assert_error` checks a run's exit code and its message. Exit code 1 means that the build failed, and 3 that the
+  machine is at fault.
 """
 
 import os
@@ -87,6 +90,7 @@ MATURIN_FILES = {
     """,
 }
 # `try NAME COMMAND...` runs a compiler, and adds to the file `outcomes` how the cache served it.
+# cuwheel logs each compile's outcome in the file `compiles`, beside the file that CUWHEEL_COMPILER_SHIM names.
 TRY = 'try() { name=$1; shift; "$@"; echo "$name: $(tail -n 1 "${CUWHEEL_COMPILER_SHIM%/*}/compiles")" >> outcomes; }\n'
 HOST_CHANGES = """
 flags="-c a.c -Ifirst -Isecond -isystem system -MMD"

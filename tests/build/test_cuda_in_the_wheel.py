@@ -1,7 +1,8 @@
 """Test the check that a finished build used the CUDA that was asked for, and not another CUDA or none.
 
 The rule `cpu-fallback` reports a wheel that lacks the project's GPU code, and `wrong-cuda` reports a wheel with code or
-libraries of another CUDA. Either makes the exit code 1 if it is an error.
+libraries of another CUDA. Either makes the exit code 1 if it is an error. `ship` is `build` followed by a repair and
+tests of the wheel.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.

@@ -29,7 +29,8 @@ def test_only_folders_of_another_cuda_are_removed_from_the_search_paths(tmp_path
         (tmp_path / folder / "libcudart.so.12").touch()
     inherited = {"LIBRARY_PATH": f"{tmp_path}/cuda-12/lib64:{tmp_path}/conda/lib"}
 
-    # The first two arguments are the toolkit's root and the project's folder.
+    # The first two arguments are the toolkit's root and the project's folder. The next two are empty, as the GPU
+    # architectures and the C++ compiler do not matter here.
     env = environment.for_cuda(tmp_path, tmp_path, Architectures(()), HostCompiler(""), inherited)
 
     assert env["LIBRARY_PATH"] == f"{tmp_path}/lib64:{tmp_path}/lib64/stubs:{tmp_path}/conda/lib"

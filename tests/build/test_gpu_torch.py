@@ -1,7 +1,7 @@
 """Torch extensions that cuwheel built compute right answers. Skips without a GPU, or without torch 2.11.
 
 `cuwheel smoke` imports a package, loads its kernels on the GPU (the step `kernels`), and runs a test command (the step
-`gpu-test`).
+`gpu-test`). `--no-old-cuda` leaves out its trial with an older CUDA on the library path.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.

@@ -2,6 +2,8 @@
 
 The report's step `source` names the sdist that was used. Exit code 2 means bad input.
 
+`ship` builds a wheel, repairs it and tests it. A label is the local part of a version, as in `1.0+own`.
+
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder

@@ -15,7 +15,7 @@ From the shared fixtures and helpers:
 - `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
   returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
-- `read_requires_dist` lists a wheel's requirements.
+- `torches.c10` is torch's library libc10.so, and `torches.cxx_symbol` a function that only one version of it exports.
 - `no_mirror` is the empty folder that replaces PyTorch's index by default.
 - `assert_error` checks a run's exit code and its message.
 - Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network

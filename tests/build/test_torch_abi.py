@@ -17,11 +17,8 @@ pytestmark = pytest.mark.quick
     [
         (TorchInterface.CXX, ["torch>=2.10.0", "numpy"], ["torch==2.11.*", "numpy"]),
         (TorchInterface.CXX, ["Torch==2.11.1"], ["Torch==2.11.*,==2.11.1"]),
-        (
-            TorchInterface.CXX,
-            ["torch<2.8"],
-            ["torch==2.11.*"],
-        ),  # a limit that excludes the torch of the build is dropped
+        # A limit that excludes the torch of the build is dropped.
+        (TorchInterface.CXX, ["torch<2.8"], ["torch==2.11.*"]),
         # An optional requirement is not enough, so a hard requirement is added.
         (TorchInterface.CXX, ['torch; extra == "a"'], ['torch==2.11.*; extra == "a"', "torch==2.11.*"]),
         (TorchInterface.STABLE, ["torch>=2.4,<3,!=2.12.0"], ["torch!=2.12.0,<3,>=2.11"]),

@@ -5,7 +5,6 @@ A *toolset* is one version of MSVC, such as 14.44, whose _MSC_VER is 1944. Nothi
 From the shared fixtures and helpers:
 - `studios.install` writes stand-ins for Visual Studio 17.14 (toolsets 14.29, 14.39 and 14.44), 18.0 (14.50) and a
   preview (14.45). Its vswhere.exe lists them from the file vswhere.exe.all, and exits with 87 if that file is missing.
-- `write_project` writes text files into a folder.
 """
 
 import os
@@ -41,7 +40,7 @@ def choose_toolset(env, tmp_path):
 
     def choose(limit, choice="auto", env=env, check_version=True, studio_major=0):
         write_project(tmp_path, {"include/crt/host_config.h": f"#if _MSC_VER < 1920 || _MSC_VER >= {limit}\n"})
-        toolkit = Toolkit("12.x", str(tmp_path), "local", {})
+        toolkit = Toolkit("12.x", str(tmp_path), "local", {})  # a CUDA toolkit that has only that header
         return msvc.choose(toolkit, choice, env, check_version, studio_major)
 
     return choose

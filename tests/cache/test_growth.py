@@ -2,8 +2,7 @@
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
-- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`. `write_wheel`
-  writes any wheel.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`.
 - The command `smoke` installs and imports a wheel. Its step `lowest` does so again with the oldest dependencies.
 """
 

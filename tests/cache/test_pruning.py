@@ -15,6 +15,7 @@ From the shared fixtures and helpers:
 - `no_pip_settings` hides the developer's own index, and `fake_driver()` puts a stand-in driver on LD_LIBRARY_PATH.
 - `PLATFORM_FLAGS` ask for a Linux toolkit even on Windows.
 - `serve` starts an HTTP server on loopback.
+- The command `smoke` installs and imports a wheel. Its step `gpu-test` runs the test command.
 """
 
 import json

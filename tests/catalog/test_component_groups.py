@@ -1,6 +1,7 @@
 """Test the groups: names that stand for several components of a CUDA toolkit, such as cuBLAS and cuFFT.
 
-A group's members are `optional`: each is installed only if the source has it. A member may itself be a group.
+A component is a part of the toolkit that can be installed by itself. A group's member may itself be a group.
+`WantedComponents.of` reads the names that a user gave, and its `names` are the components that they stand for.
 """
 
 import pytest

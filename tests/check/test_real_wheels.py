@@ -3,6 +3,9 @@
 The first run downloads about 15 GB. In a report, `sass` lists a binary's GPU machine code, and `ptx` its intermediate
 code, whose version is `ptx_isa`. `--no-lowest` skips trying the oldest versions of the dependencies.
 
+A rule is a kind of fault. A library is "shadowable" if an older copy on LD_LIBRARY_PATH is loaded in its place, and
+"unreachable" if it is installed where the loader does not look. A "loose bound" allows too old a dependency.
+
 From the shared fixtures and helpers:
 - `cuwheel` runs a command line with the developer's own cache and package index.
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
@@ -145,7 +148,7 @@ def test_astra_2_5_0_is_healthy(check):
     requires = ran.wheel["requires"]
     assert requires["built_with"] == "12.9"
     assert requires["cuda"] == "12.0"
-    assert requires["runs_on_older_minor"] is True
+    assert requires["runs_on_older_minor"] is True  # an older CUDA 12 than it was built with will do
 
 
 @pytest.mark.parametrize("pins", [(), ("nvidia-cublas-cu12<=12.9.1.4",)])
@@ -154,7 +157,8 @@ def test_faiss_preloads_its_libraries_and_has_no_code_for_sm_90(check, pins):
     assert errors_of(check("faiss-gpu-cu12==1.14.1.post1", "--arch", "sm_90", pins=pins)) == ["error[missing-arch]"]
 
 
-def test_cupy_is_healthy_through_pathfinder(check):
+def test_cupy_is_healthy_though_its_python_code_finds_its_libraries(check):
+    """CuPy loads them with NVIDIA's package cuda-pathfinder. Its extra `ctk` installs the CUDA toolkit's packages."""
     ran = check("cupy-cuda12x[ctk]==14.3.0")
 
     assert errors_of(ran) == []
@@ -179,6 +183,7 @@ def test_cusparse_allows_too_old_an_nvjitlink_and_patch_bounds_it(check, cuwheel
 
 @pytest.mark.parametrize(("version", "expected"), [("13.0.48", ["error[missing-sublibrary]"]), ("13.5.79", [])])
 def test_only_the_older_nvrtc_cannot_find_its_builtins(check, version, expected):
+    """The builtins are libnvrtc-builtins.so, a "sublibrary": NVRTC opens it by name at run time."""
     assert check(f"nvidia-cuda-nvrtc=={version}").found == expected
 
 

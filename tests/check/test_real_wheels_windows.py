@@ -1,14 +1,15 @@
 """Test `cuwheel check` on published Windows wheels, and confirm its verdicts under Wine.
 
-The first run downloads about 4 GB.
+The first run downloads about 4 GB. A "sublibrary" is a DLL that one of NVIDIA's libraries opens by name at run time.
+`cuwheel patch` writes a copy of a wheel with its faults fixed.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs a command line with the developer's own cache and package index.
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `dlls.compile_pyd` builds an extension module, and `dlls.write_windows_wheel` puts it into the Windows wheel `demo`.
-- `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
-  that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
+- `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells the
+  first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - `dlls.installed` installs real Windows wheels into a folder.
 - `wine` runs a Windows Python under Wine.
 """

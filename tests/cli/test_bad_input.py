@@ -1,5 +1,7 @@
 """Bad input of any kind ends a command with exit code 2 and one line that says what is wrong.
 
+`check`, `wrap`, `patch` and `smoke` are the commands tested here that take a wheel. `ship` and `build` take a project.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
 - `assert_one_error` checks a run's exit code, and the message of its only error line. Exit code 2 means bad input.

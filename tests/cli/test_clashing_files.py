@@ -5,8 +5,7 @@
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache` and no package index. Exit code 2 means bad input.
-- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`. `write_wheel`
-  writes any wheel.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`.
 - `run_step` runs a GitHub action's step, and returns its exit code.
 """
 

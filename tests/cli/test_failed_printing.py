@@ -1,7 +1,7 @@
 """Test how a command ends when its report cannot be printed, and that an error is printed once.
 
-/dev/full is a file whose disk is always full. `write_wheel` writes a wheel, and `offline` runs cuwheel in this process.
-Exit code 3 means that the machine is at fault, and not the wheel or the input.
+/dev/full is a file whose disk is always full. `offline` runs cuwheel in this process. Exit code 3 means that the
+machine is at fault, and not the wheel or the input. `cuwheel plan` turns a matrix file into the jobs of a workflow.
 """
 
 import json

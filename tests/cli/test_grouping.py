@@ -41,6 +41,7 @@ def test_json_keeps_a_finding_for_each_binary(offline, lacks_one_library):
 
 
 def test_one_cause_is_one_annotation(capsys):
+    # The fields are the rule, the severity, the binary, the library at fault, the message and the fix.
     findings = [Finding("driver-link", Severity.WARNING, name, None, f"{name} fails.", "a fix") for name in NAMES]
 
     annotations.annotate(Result(wheels=[WheelResult("x.whl", findings=findings)]))
@@ -60,6 +61,7 @@ def test_beyond_ten_causes_the_least_grave_are_joined_and_nothing_is_lost():
 
     assert [len(group.findings) for group in groups] == [1] * 8 + [8]
     assert groups[-1].fixes == [f"add {number}" for number in range(8)]
+    # A case is one message, with the binaries that it is true of.
     assert [case.binaries for case in groups[-1].cases] == [(f"warning{number}.so",) for number in range(8)]
 
 

@@ -29,9 +29,9 @@ def _own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
 
 
-def code_that_hangs(sign):
-    """Return one line of Python that creates the file `sign`, and then sleeps for ten minutes."""
-    return f"import time; open({str(sign)!r}, 'w'); time.sleep(600)"
+def code_that_hangs(marker_file):
+    """Return one line of Python that creates the file `marker_file`, and then sleeps for ten minutes."""
+    return f"import time; open({str(marker_file)!r}, 'w'); time.sleep(600)"
 
 
 def read_process_file(path):

@@ -66,7 +66,7 @@ def test_json_follows_the_contract(offline, faulty_wheel):
     assert ran.json["ok"] is False
     assert "toolkit" not in ran.json
     assert ran.json["steps"][0].keys() == {"name", "status", "reason", "seconds"}
-    assert ran.wheel["binaries"][0].keys() >= {"path", "needs", "sass", "ptx"}
+    assert ran.wheel["binaries"][0].keys() >= {"path", "needs", "sass", "ptx"}  # `sass` is GPU machine code
     assert ran.wheel["findings"][0].keys() >= {"rule", "severity", "binary", "library", "message", "fix"}
     assert offline("check", faulty_wheel, "--fail-on", "never").code == 0
 

@@ -2,9 +2,10 @@
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. Exit code 2 means bad input.
-- `write_wheel` writes a wheel, `compile_library` compiles a shared library, and `compile_extension` an extension
-  module.
+- A run's `wheel` is its report on the first wheel, and `path` is that wheel's file.
 - `wrap_with_cache` packs an extension module into a wheel, and runs `cuwheel wrap` on that.
+- `extension_calling` is an extension module with a function such as `use_cublas`. `write_where_pip_would` installs a
+  stand-in for that library, which answers 1300 if it is of CUDA 13.
 """
 
 import csv
@@ -131,6 +132,7 @@ def test_files_with_one_size_and_checksum_still_clash(offline):
 
 
 def test_first_wins_takes_the_first_copy_and_each_repair_log_is_kept(offline):
+    """--first-wins names files that may differ between parts. The repair log is the SBOM that auditwheel leaves."""
     log = "demo-1.0.dist-info/sboms/auditwheel.cdx.json"
     top_level = "demo-1.0.dist-info/top_level.txt"
     parts = [part(name, files={"demo/built.txt": name, log: name, top_level: f"demo\n{name}\n"}) for name in "ab"]
@@ -194,6 +196,7 @@ def test_wheels_for_different_users_stay_apart(offline, tags):
     ],
 )
 def test_a_label_loses_its_backend_and_keeps_the_rest(offline, labels, expected):
+    """A label is the local part of a version. Its backend is what the build computes with: a CPU, CUDA, ROCm or XPU."""
     ran = offline("combine", *(part(label, f"1.0+{label}") for label in labels))
 
     assert names_of(ran) == [f"demo-{version}-{MANYLINUX}.whl" for version in expected]

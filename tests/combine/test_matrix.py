@@ -1,5 +1,9 @@
 """Test `combine: true` in the matrix file: how it is planned, and that the workflows test and publish the joined wheel.
 
+The matrix file lists the versions to build for, and `cuwheel plan` turns it into jobs. A job's `combining` names the
+builds that are joined with its own. The status job is the one that gathers the others' reports, with a "cell" for each
+job. A sweep is the scheduled check of wheels, and a starter is a workflow of workflows/ that users copy.
+
 From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions.
 - `gpu_runner` returns the matrix file's entry for a runner with a fake GPU of the given architecture.

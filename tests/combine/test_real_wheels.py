@@ -1,6 +1,7 @@
 """Test `cuwheel combine` on a published wheel, by taking it apart into the builds that it was made of.
 
-`cuwheel` runs a command with the real package index. A part is a wheel that `combine` is given.
+`cuwheel` runs a command with the real package index. A part is a wheel that `combine` is given, and the report's
+`combined_from` lists them. `--py3-none` tags the combined wheel for every Python.
 """
 
 import zipfile

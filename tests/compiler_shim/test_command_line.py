@@ -55,7 +55,7 @@ def test_response_files_and_nvccs_variables_are_spelt_out():
         "k.cu",
         "-O1",
     ]
-    assert call.depfile == "k.d"
+    assert call.depfile == "k.d"  # where the compiler writes the list of the headers that it read
 
 
 def test_a_response_file_with_doubtful_quoting_is_refused():

@@ -43,7 +43,10 @@ def demo(links):
 
 @pytest.mark.parametrize("form", ENCODERS)
 def test_settings_and_constraints(offline, demo, form):
-    """`check` and `smoke` are run too, because they call uv, which also reads pyproject.toml."""
+    """`check` and `smoke` are run too, because they call uv, which also reads pyproject.toml.
+
+    `smoke` installs and imports a wheel, and `--no-lowest` leaves out its trial with the oldest dependencies.
+    """
     encode = ENCODERS[form]
     Path("pyproject.toml").write_bytes(encode("[tool.cuwheel] # \u00e9\ncuda = 12.10\nfail-on = 'warning'\n"))
     Path("limits.txt").write_bytes(encode("# \u00e9\nneeded < 2 # why\n"))
@@ -60,7 +63,7 @@ def test_settings_and_constraints(offline, demo, form):
 @pytest.mark.parametrize("form", sorted(ENCODERS.keys() - {"capitals"}))  # JSON's keys are case-sensitive
 def test_a_toolkit_lock(form):
     file = {
-        "component": "nvcc",
+        "component": "nvcc",  # the part of the toolkit that the file holds
         "package": "a",
         "version": "1",
         "source": "pypi",

@@ -43,6 +43,7 @@ pytestmark = pytest.mark.quick
 # Each setting's definition, by name. It has the setting's `flag`, `variable`, `key` in pyproject.toml and `kind`.
 OPTIONS = options_of(Settings)
 ACTIONS = {command: REPO_ROOT / path for path, command in generated_files.ACTION_COMMANDS.items()}
+# The function that does each command's work, as a dotted path below the package `cuwheel`.
 ENTRY_FUNCTIONS = {
     Command.SHIP: "ship.ship",
     Command.BUILD: "ship.toolkit_and_build",
@@ -127,7 +128,10 @@ def value_for(option):
 
 
 def comparable(argument):
-    """Return an argument of an entry function in a form that is equal for equal calls."""
+    """Return an argument of an entry function in a form that is equal for equal calls.
+
+    A `WheelStore` downloads wheels with the index settings, and a `Result` collects the command's report.
+    """
     if isinstance(argument, WheelStore):
         return argument.options, argument.uv.constraints
     if isinstance(argument, Result):

@@ -94,6 +94,7 @@ def test_an_unavailable_dependency_makes_the_check_incomplete(cuwheel, index, tm
 @pytest.mark.parametrize(
     ("faults", "code"),
     [
+        # A number is an HTTP status, `dropped` a connection that breaks off, and `altered` a file with other bytes.
         ([429, "dropped", 503], 1),  # the check gets as far as its finding
         (["altered"], 3),  # a wrong hash
         ([404], 3),  # not worth another attempt

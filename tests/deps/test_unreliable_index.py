@@ -15,6 +15,9 @@ that it allows, `broken` fails with the newest, and `loose` fails with the oldes
 
 `--no-lowest` and `--no-old-cuda` leave out smoke's trials with the oldest dependencies, and beside an older CUDA.
 
+In a sweep's report on a wheel, `cured` lists the earlier problems that are gone, and `unknown` says why it could not be
+judged. `redist` is the source of toolkits that NVIDIA's archives are, here served from the folder `mirror`.
+
 Among the fixtures, `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
@@ -64,6 +67,7 @@ def publish_user(links, name, function, bound):
 
 
 def publish_toolkit_wheels(links):
+    """Publish NVIDIA's metapackage `cuda-toolkit`, and a tiny wheel for each of the compiler's three parts."""
     for release in ("13.0.0", "13.0.1"):
         components = {"nvcc": "nvidia-cuda-nvcc", "cudart": "nvidia-cuda-runtime", "cccl": "nvidia-cuda-cccl"}
         requires = [f'{name}=={release}; extra == "{extra}"' for extra, name in components.items()]
@@ -119,18 +123,18 @@ def verdict_of(ran):
 def misbehave(index, seed, share):
     """Make an index answer a share of its requests wrongly, with a few kinds of fault."""
     lock = threading.Lock()
-    chance = random.Random(seed)
-    kinds = chance.sample(FILE_FAULTS, chance.choice([1, 2, 5]))
+    rng = random.Random(seed)
+    kinds = rng.sample(FILE_FAULTS, rng.choice([1, 2, 5]))
     # Only the requests whose path has this text go wrong.
-    victim = chance.choice(["", "", "/simple/", "/files/", "cublas", "helper"])
+    victim = rng.choice(["", "", "/simple/", "/files/", "cublas", "helper"])
     stalls_left = 1  # each takes a second
     pages_denied = set()
 
     def choose_fault(request):
         nonlocal stalls_left
         with lock:
-            fault = chance.choice(kinds)
-            if victim not in request.path or chance.random() >= share:
+            fault = rng.choice(kinds)
+            if victim not in request.path or rng.random() >= share:
                 return None
             # A repeated 404 would be a valid answer, so each page gives one at most.
             if fault == 404 and (request.is_for_page or request.path.endswith(".json")):
@@ -143,28 +147,28 @@ def misbehave(index, seed, share):
             return fault if fault in PAGE_FAULTS or not request.is_for_page else None
 
     index.choose_fault = staticmethod(choose_fault)
-    index.choose_other = staticmethod(chance.choice)  # picks the wrong page or file to send, or the byte to damage
+    index.choose_other = staticmethod(rng.choice)  # picks the wrong page or file to send, or the byte to damage
 
 
 def assert_nothing_is_misjudged(ran, truth):
     """Assert that a run which gave up says nothing that a healthy run does not."""
-    for name, said in verdict_of(ran).items():
+    for name, wheel_verdict in verdict_of(ran).items():
         if name.endswith(".whl"):
-            assert {found[:2] for found in said[0]} <= {found[:2] for found in truth[name][0]}
+            assert {found[:2] for found in wheel_verdict[0]} <= {found[:2] for found in truth[name][0]}
         elif name.endswith(")"):  # a sweep's name for a wheel, such as `good (py3, linux-x86_64)`
-            problems, cured, _unknown, _dependencies = said
+            problems, cured, _unknown, _dependencies = wheel_verdict
             assert cured == []
             assert set(problems) <= {*truth[name][0], *((key, "") for key, _ in truth[name][0])}
 
 
-# each is a command and a random seed
+# Each is a command and a random seed.
 FAST_CASES = [("check loose", 1), ("smoke broken", 3), ("sweep", 4), ("toolkit from wheels", 5)]
 SLOW_CASES = [pytest.param(name, seed, marks=pytest.mark.slow) for seed in range(100, 125) for name in COMMANDS]
 
 
 @pytest.mark.parametrize(("name", "seed"), [*FAST_CASES, *SLOW_CASES])
 def test_faults_change_no_verdict(cuwheel, serve, links, before_the_break, expected, monkeypatch, name, seed):
-    chance = random.Random(f"{name} {seed}")
+    rng = random.Random(f"{name} {seed}")
     shutil.copytree(before_the_break, links, dirs_exist_ok=True)
     index = unreliable_index_of(links)
     host = serve(index)
@@ -181,11 +185,11 @@ def test_faults_change_no_verdict(cuwheel, serve, links, before_the_break, expec
         state.write_bytes(history)
     truth = expected[name]
     assert truth["code"] == (1 if name.endswith(("broken", "loose", "sweep")) else 0), truth
-    index.cache_headers = chance.random() < 0.5  # whether its replies say that they may be cached
-    index.hashes = chance.random() < 0.75 or name.startswith("toolkit")
+    index.cache_headers = rng.random() < 0.5  # whether its replies say that they may be cached
+    index.hashes = rng.random() < 0.75 or name.startswith("toolkit")
 
     for _ in range(FAULTY_RUNS):
-        misbehave(index, chance.random(), share=chance.choice([0.1, 0.3, 0.6, 1.0]))
+        misbehave(index, rng.random(), share=rng.choice([0.1, 0.3, 0.6, 1.0]))
         with monkeypatch.context() as impatient:
             impatient.setenv("UV_HTTP_TIMEOUT", "1")
             ran = cuwheel(*COMMANDS[name])

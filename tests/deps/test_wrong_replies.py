@@ -2,6 +2,7 @@
 
 Exit code 1 means that the wheel has an error, and 3 that it could not be judged. `check` judges a wheel by its files,
 and `smoke` really installs and imports it. A "listing" is a wheel's file names, as read by range requests.
+`--no-lowest` and `--no-old-cuda` leave out the trials with the oldest dependencies, and beside an older CUDA.
 
 From the shared fixtures and helpers:
 - `only_loopback` hides this machine's indexes, and gives cuwheel an empty cache.

@@ -2,6 +2,10 @@
 
 Each fault that it reports, a finding, comes with a shell command that fixes it. The tests run those commands.
 
+A finding's rule is its kind. A library is "shadowable" if another copy is loaded in its place, and "unreachable" if it
+is installed where the loader does not look. A "loose bound" allows too old a dependency, and the "driver floor" is the
+oldest driver that will do. A finding's `chain` lists the files that lead to the library at fault.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
@@ -163,9 +167,8 @@ def test_a_package_whose_library_was_removed_is_reinstalled(assert_fixed, site_p
 
 def test_an_unreachable_library_is_put_on_the_search_path(assert_fixed, site_packages, links, tmp_path):
     provider = samples.write_cublas_wheels(links)["12.4.2.65"]
-    unzip_wheels(
-        site_packages, samples.write_demo_using_cublas(tmp_path), provider
-    )  # this wheel has no search path to cuBLAS
+    # This wheel has no search path to cuBLAS.
+    unzip_wheels(site_packages, samples.write_demo_using_cublas(tmp_path), provider)
 
     assert_fixed("unreachable-library", "export LD_LIBRARY_PATH=")
 

@@ -3,8 +3,9 @@
 An entry is an archive of folders under a key. `job_preparation.prepare` is a job action's first step, which names the
 entries to restore. `prepared_job.review` runs after the job's command, and names those to save.
 
-An entry's kind is `environment` (cuwheel's own dependencies, which its launcher installs), `toolkit` (CUDA) or `facts`
-(what was read from the wheels' dependencies). A folder is finished once it has an inventory, a list of its files.
+An entry's kind is `environment` (cuwheel's own dependencies, which its launcher installs), `toolkit` (CUDA), `facts`
+(what was read from the wheels' dependencies) or `compiled` (the compiler cache's object files). A folder is finished
+once it has an inventory, a list of its files.
 """
 
 import datetime
@@ -213,6 +214,7 @@ def test_only_a_runner_with_an_empty_disk_hands_its_objects_to_the_next_attempt(
 
 
 def test_a_build_stops_before_the_jobs_limit():
+    """A job may take 360 minutes by default. Some of its time is kept for the steps after the build."""
     assert time_limit.seconds_for_build({}, seconds_spent=60) == (360 - 20 - 1) * 60
     assert time_limit.seconds_for_build({"timeout_minutes": "20"}, seconds_spent=0) == 15 * 60
     with pytest.raises(InputError, match="whole minutes"):
@@ -220,7 +222,7 @@ def test_a_build_stops_before_the_jobs_limit():
 
 
 def test_the_first_step_needs_only_the_standard_library():
-    """cuwheel.util.text would pass here, and fail on Python 3.10, where it needs tomli."""
+    """cuwheel.util.text is ruled out too, since its TOML parser needs tomli on Python 3.10."""
     code = "import sys; sys.path[:0] = sys.argv[1:]; import job_preparation; print(*sys.modules)"
 
     modules = run_checked(sys._base_executable, "-I", "-S", "-c", code, REPO_ROOT / "scripts").split()

@@ -1,5 +1,8 @@
 """The scheduled runs of a release workflow: which release they complete, what they give up on, and their issue.
 
+To complete a release is to build and upload the wheels that it lacks. The "state" counts the failed attempts at each
+"cell", which is one build of the matrix. A build's label is the local part of its wheel's version, such as `cu128`.
+
 `run_night` calls the actions' Python steps in the workflow's order, and writes the builds' reports itself. It keeps
 the state as an artifact, as the actions' other steps would. `github` is a fake of GitHub.
 

@@ -1,8 +1,9 @@
 """Compare the YAML files of the actions and workflows with cuwheel's command line and its manual.
 
 A job action, in actions/jobs, does all of one job of a workflow, with the artifact and cache actions. Each other action
-runs one command of cuwheel, and takes that command's flags as inputs. The action `plan` outputs
-the matrices `build` and `smoke`, whose entries are a `BuildJob` and a `SmokeJob`, a job that tests a wheel.
+runs one command of cuwheel, and takes that command's flags as inputs. The action `plan` outputs the matrices `build`
+and `smoke`, whose entries are a `BuildJob` and a `SmokeJob`, a job that tests a wheel. `ship`, the root action, builds,
+repairs and tests a wheel. `sweep` is the scheduled check of wheels, and `report` merges the reports of a run's jobs.
 
 No linter reads a composite action's steps, so these tests do. test_linters.py has what linters can check.
 
@@ -140,7 +141,7 @@ def test_an_actions_expressions_name_what_exists(name):
     for step_id, output in re.findall(r"steps\.([\w-]+)\.outputs\.([\w-]+)", text):
         assert step_id in [step.get("id") for step in steps]
         assert output in {
-            *common_outputs(Result(), ""),
+            *common_outputs(Result(), ""),  # the names that any command's result gives
             *OWN_OUTPUTS.get(step_id, ()),
             *CACHE_ENTRY_OUTPUTS,
             *CACHE_OUTPUTS,

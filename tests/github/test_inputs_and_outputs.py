@@ -1,4 +1,8 @@
-"""How an action reads its inputs, and how it writes annotations, outputs and the summary for the runner."""
+"""How an action reads its inputs, and how it writes annotations, outputs and the summary for the runner.
+
+A component is a part of the CUDA toolkit, such as cublas, which the action setup-cuda also calls a sub-package. A
+`Finding` is a fault in a wheel. Its fields are a rule, a severity, a binary, a library, a message and a fix.
+"""
 
 import json
 

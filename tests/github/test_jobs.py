@@ -4,7 +4,8 @@ test_workflows.py runs these actions whole, with act.
 
 `ship` builds a wheel, `smoke` installs and tests it, and `sweep` checks it against its newest dependencies. An entry is
 also called a cell. Its `build` is the id of the job that built its wheel, and its `label` is the wheel's local version.
-`no_lowest` leaves out the trial with the oldest dependencies.
+`no_lowest` leaves out the trial with the oldest dependencies. `bounds` says how the lower bounds on NVIDIA's packages
+are chosen, and `majors` which major versions of CUDA the wheel is to run with.
 """
 
 import json

@@ -3,7 +3,7 @@
 A starter is a file of workflows/ that users copy. It names this repository as `OWNER/cuwheel@COMMIT`, and so do the
 workflows that `cuwheel init` writes here. In the reusable workflows, `uses: $/PATH` names an action of this repository.
 
-`write_project` writes files into a folder. `run_checked` runs a command that must succeed, and returns its output.
+`run_checked` runs a command that must succeed, and returns its output.
 `conda_program` and `npm_package` install a tool, and return its path.
 """
 

@@ -1,6 +1,9 @@
 """actions/jobs/index carries the index over from its branch, and no failure or other run makes it lose a wheel.
 
-`site` is a fake of GitHub with releases, a git repository and a Pages site. `write_wheel` writes a wheel.
+The index is a package index on GitHub Pages, whose wheels lie in the repository's releases.
+
+`site` is a fake of GitHub with releases, a git repository and a Pages site. Its `built_commits` are those that Pages
+was asked to build. It calls `git_mishap_for` at each request of git's, and sends any `Response` that this returns.
 
 The fixture `serve` starts an HTTP server on loopback.
 
@@ -77,7 +80,7 @@ def test_each_release_is_added_and_the_rest_of_the_site_stays(site):
     assert [name for name in site.git("ls-tree", "-r", "--name-only", PAGES_BRANCH).split() if "/." in name] == []
 
 
-def test_a_wheel_of_the_run_that_was_withheld_is_not_listed(site, tmp_path):
+def test_a_wheel_that_the_run_built_and_did_not_release_is_not_listed(site, tmp_path):
     folder = tmp_path / "temp/cuwheel-wheels/build"
     write_wheel(folder, "demo", "1+cu128")
     shutil.copy(add_release(site, "1"), folder)

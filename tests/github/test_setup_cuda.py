@@ -1,6 +1,7 @@
 """Test what actions/setup-cuda installs and says for the inputs of Jimver/cuda-toolkit, on Linux and on Windows.
 
-The toolkits are small fakes. The integration is the component with the files by which MSBuild compiles CUDA.
+The toolkits are small fakes. A component, or sub-package, is a part of the toolkit that can be installed by itself. The
+integration is the component with the files by which MSBuild compiles CUDA.
 
 From the shared fixtures and helpers:
 - `mirrors` writes folders in the layout of NVIDIA's server or of a conda channel.

@@ -1,4 +1,4 @@
-"""The fixtures that the tests of `cuwheel index` share."""
+"""The fixtures that the tests of `cuwheel index` share. That command writes a static package index for some wheels."""
 
 import pytest
 
@@ -17,7 +17,7 @@ def browser(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def torch_grid(tmp_path_factory):
-    """Return a folder with the wheels of `write_torch_grid` in `dist`, and their index in `site`."""
+    """Return a folder with a project's wheels for several torches and CUDAs in `dist`, and their index in `site`."""
     folder = tmp_path_factory.mktemp("grid")
     write_torch_grid(folder / "dist")
     index([folder / "dist"], folder / "site", Settings(no_index=True, cache_dir=str(folder / "cache")))

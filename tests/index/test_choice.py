@@ -1,8 +1,14 @@
 """Hold the index's page and `cuwheel doctor` to one table of which wheel suits which machine.
 
-The fixture `torch_grid` has the wheels of `write_torch_grid`, and their index. `torches.publish` writes a stand-in for
-torch, and `fake_driver` installs a fake NVIDIA driver. A `Machine` is what is known of a user's, and an offer is a
-wheel with the systems, Pythons and torches that it is for.
+The page is the front page of a package index, and gives a `pip install` command. `doctor` examines an installed
+package, and reports each fault as a "finding" with a fix.
+
+The fixture `torch_grid` has the wheels of `demo` for several torches and CUDAs in `dist`, and their index in `site`.
+`torches.publish` writes a stand-in for torch, and `fake_driver` installs a fake NVIDIA driver. A `Machine` is what is
+known of a user's, and an offer is a wheel with the systems, Pythons and torches that it is for.
+
+`MachineNeeds` has the CUDA that built a wheel, the CUDA majors that it works with, and in `cuda_extras` those for which
+it has an extra such as `cu12`. A wheel `is_misnamed` if its metadata has another version than its file name.
 
 Among the fixtures, `browser` is a headless Chromium. `offline` runs a command line with an empty cache and no package
 index. `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an HTTP server on
@@ -141,16 +147,18 @@ def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
         "1.1+cu128-cp313-cp313t-linux_x86_64": MachineNeeds("12.8", (12,), lowest_cuda="12.8", torch=""),
         "1.1+cu140-cp313-cp313t-linux_x86_64": MachineNeeds("14.0", (14,), driver=611, gpus={}, torch="==2.20.*"),
     }
-    for without in ("1.0+cpu-py3-none-any", ""):
+    for left_out in ("1.0+cpu-py3-none-any", ""):
         wheels = [
             ListedWheel(f"demo-{name}.whl", "0" * 64, size=1, needs=needs, is_misnamed="win" in name)
             for name, needs in needs_by_file.items()
-            if name != without
+            if name != left_out
         ]
         site = tmp_path / f"site{len(wheels)}"
         site.mkdir()
         (site / "cuwheel-index.json").write_text(format_manifest(wheels))
         index([], site, Settings(no_index=True, torch_index_url="http://127.0.0.1:9/whl/"))
+        # The fields of a `Machine`: its system, Python, minor version of glibc and torch, whether that torch is
+        # installed, and its CUDA, GPUs and driver. An empty value or 0 means that it is not known.
         choices = itertools.product(
             ("Linux x86-64", "Linux aarch64", "Windows x86-64", "Windows aarch64"),
             ("3.12", "3.13t"),

@@ -1,7 +1,7 @@
 """Install from an index with the real pip and the real uv, over loopback.
 
-`write_wheel` writes a small valid wheel. `run_installer` runs an installer, and `list_installed` names what it left in
-a folder.
+`cuwheel index` writes the index. A label is the local part of a version, such as `cu126`. `run_installer` installs into
+the folder that it is given, and `list_installed` names the packages there.
 
 Among the fixtures, `offline` runs a command line with an empty cache and no package index. `serve` starts an HTTP
 server on loopback.

@@ -2,6 +2,9 @@
 
 `kernels` returns a library with device code from one CUDA release. An offer is a wheel that can be recommended.
 
+A label is the local part of a version, such as `cu128torch2.9`. `describe_wheel` returns a wheel's row in the table on
+the index's page. `torches.extension_of` is an extension module that is built against a version of torch.
+
 The fixture `offline` runs a command line with an empty cache and no package index.
 """
 

@@ -1,7 +1,10 @@
 """Use the index's page in a headless Chromium, and run the commands that it gives with the real pip and uv.
 
-The fixture `torch_grid` has the wheels of `write_torch_grid`, and their index. `torches.publish_releases` writes small
-stand-ins for the builds of torch on PyPI and on PyTorch's index.
+The fixture `torch_grid` has the wheels of `demo` for several torches and CUDAs in `dist`, and their index in `site`. A
+label is the local part of a version, such as `cu128`. `torches.publish_releases` writes small stand-ins for the builds
+of torch on PyPI and on PyTorch's index.
+
+On the page, `#chooser` is the form, `#command` the install command, and `#facts` the description of the chosen wheel.
 
 Among the fixtures, `browser` is a headless Chromium. `fake_driver` puts a stand-in for NVIDIA's driver on
 LD_LIBRARY_PATH. `offline` runs a command line with an empty cache and no package index. `serve` starts an HTTP server
@@ -158,6 +161,7 @@ def test_what_is_pasted_is_understood(browser, serve, torch_grid):
 
 
 def test_the_gpus_of_passed_tests_are_shown_for_those_very_bytes(offline, browser, serve, fake_driver):
+    """`smoke` tests a wheel on the GPU, and the two flags leave out its further trials. It fails on the sm_80."""
     tested = write_labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_90")
     Path("reports").mkdir()
     for sm, code in (("90", 0), ("80", 1)):

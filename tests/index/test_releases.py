@@ -1,6 +1,7 @@
 """List the wheels of a GitHub Release, from the fake of GitHub on loopback.
 
-`github.downloads` has the name and the headers of each request for a file's content.
+`github.downloads` has the name and the headers of each request for a file's content. `gives_digests` says whether its
+API lists each file's hash. It calls `mishap_for` at each request, and sends any `Response` that this returns.
 
 Among the fixtures, `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an
 HTTP server on loopback.
@@ -101,6 +102,7 @@ def test_files_that_github_renamed_or_that_are_no_wheels_are_left_out(cuwheel, g
         labelled.name.replace("+", "."): labelled.read_bytes(),
         "demo-3.0-py3-none-any.whl": b"not a zip",
     }
+    # GitHub gives the state `starter` to a file whose upload did not finish.
     github.add_asset(github.add_release("v1", files), "demo-4.0-py3-none-any.whl", b"", state="starter")
 
     ran = cuwheel("index", "--from-release", "v1", "-o", "site")

@@ -4,7 +4,7 @@ An offer is the list of files, or artifacts, that make up one CUDA release with 
 prefix is `12`, `12.6`, `12.6.3`, or an empty string for the latest.
 
 A source is a place that offers components, the parts of a toolkit such as nvcc or cublas. A lock is a file that records
-an offer, with hashes.
+an offer, with hashes. The user may "pin" the version of a component, which `wanted.allows` tests.
 """
 
 from collections.abc import Sequence

@@ -77,7 +77,7 @@ class OfferChooser:
                 self._unreachable_sources.add(source.name)
             return None
 
-        self._known_components.update(offer.known)
+        self._known_components.update(offer.known)  # all that the source has, wanted or not
         missing = _find_missing(offer, wanted)
         if "nvcc" in missing:
             missing = ["compiler"]

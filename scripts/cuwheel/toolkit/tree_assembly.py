@@ -45,7 +45,7 @@ _PER_THREAD_FUNCTION = re.compile(r"__CUDA_API_(PTDS|PTSZ)\((cu\w+)\)")  # the m
 def assemble_tree(parts: Sequence[Path], root: Path, target: Target) -> None:
     """Make a toolkit in `root`, a new folder. If two parts have a file or a link of one name, the first wins.
 
-    Raise MachineError, which blames the source and not the user, if nvcc or the runtime's header is missing.
+    Raise MachineError, which blames the archives' source and not the user, if nvcc or the runtime's header is missing.
     """
     root.mkdir(parents=True)
     links: dict[str, str] = {}  # each link's destination. Both paths are from the root.

@@ -157,11 +157,10 @@ class _Unpacker:
 
     def _path_in_toolkit(self, member: str) -> str | None:
         """Return where a member belongs, from the toolkit's root, or None if it is left out."""
-        # A path is "relative" if it stays inside the folder that it starts from, on any system.
         if not stays_inside_folder(member):
             raise MachineError(f"{self._artifact.filename} has the member {member!r}, which leads outside its folder")
         member = posixpath.normpath(member)
-        if _LICENCE.fullmatch(member):
+        if _LICENCE.fullmatch(member):  # each component, a part of the toolkit such as cublas, has its own
             return f"licenses/{self._artifact.component}/{posixpath.basename(member)}"
         prefix = self._prefix.match(member)
         if prefix is None:

@@ -1,4 +1,8 @@
-"""Arrange a toolkit for Windows as NVIDIA's installer does, whichever way its source arranges the files."""
+"""Arrange a toolkit for Windows as NVIDIA's installer does, whichever way its source arranges the files.
+
+A source is where the packages come from: conda-forge, PyPI or NVIDIA's archives. INTEGRATION_FOLDER holds the files
+with which Visual Studio compiles CUDA.
+"""
 
 import re
 from collections.abc import Iterator

@@ -31,7 +31,7 @@ def require(module: str, lock: str) -> None:
     is_under_launcher = folder.parent.is_dir() and _LAUNCHER.is_file()
     if is_under_launcher:
         # An inventory lists a folder's files and their sizes. With `unrecorded=False`, a folder without one is not
-        # intact.
+        # intact. `long_path` lifts Windows's limit of 260 characters.
         if not inventory.is_intact(long_path(folder), unrecorded=False):
             _install(folder)
     elif importlib.util.find_spec(module) is None:

@@ -11,9 +11,8 @@ from cuwheel.errors import CuwheelError
 
 T = TypeVar("T")
 R = TypeVar("R")
-WORKER_THREAD_COUNT = min(
-    os.cpu_count() or 1, 4
-)  # how many threads decompress at once; each may hold a big binary's tables
+# How many threads decompress at once. Each may hold a big binary's tables.
+WORKER_THREAD_COUNT = min(os.cpu_count() or 1, 4)
 # A wait for a thread can miss Ctrl-C: always on Windows, and on Linux when another thread receives the signal.
 # So a long wait is made of short ones.
 WAIT_SLICE_SECONDS = 0.1

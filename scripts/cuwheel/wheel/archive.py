@@ -24,7 +24,7 @@ _CHUNK_SIZE = _MIB
 _INFLATED_CHUNK_SIZE = 1 << 19
 _HEAD_CHUNK_SIZE = 1024
 _HELD_BUFFER_SIZE = 1 << 16  # it holds dozens of small members
-_MOST_KEPT_SOURCE = 48 * _MIB  # torch has 32 MiB of Python
+_MOST_BYTES_OF_KEPT_SOURCES = 48 * _MIB  # torch has 32 MiB of Python
 _HUGE_MEMBER_SIZE = 512 * _MIB  # a larger member is the bottleneck, so it is inflated in a separate thread
 _LARGEST_METADATA = 128 * _MIB
 _LARGEST_WHOLE_READ = 256 * _MIB
@@ -49,7 +49,7 @@ class WheelArchive:
     # These are set only in a view from `held_open`.
     _held_stream: BinaryIO | None = None
     _kept_sources: dict[str, bytes] | None = None
-    _room_for_sources = _MOST_KEPT_SOURCE
+    _room_for_sources = _MOST_BYTES_OF_KEPT_SOURCES
 
     def __init__(self, path: Path) -> None:
         self.path = path

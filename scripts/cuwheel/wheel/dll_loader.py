@@ -4,7 +4,8 @@ The loader must run before any of the wheel's binaries is loaded. So an import o
 modules": those of the wheel's outermost modules that lead to a binary. An extension module cannot take that line. It
 gets a stand-in: a new package of the same name, which Python prefers, and which runs the loader and then the extension.
 
-`importscan` recognises the generated text, and published wheels hold it, so the two templates must not change.
+`importscan`, cuwheel's reader of Python code, recognises the generated text, and published wheels hold it, so the two
+templates must not change. `preloader` is the loader's counterpart for Linux, whose helpers are used here.
 
 `wheel.script` is the outline of a wheel's Python code: its top-level modules (`roots`), its extension modules, and the
 steps with which it loads binaries. A "member" is a file's path inside the wheel.

@@ -117,7 +117,7 @@ def read(archive: WheelArchive, scratch_folder: Path, on_windows: bool = False) 
     for_windows = is_for_windows(archive.path.name, on_windows)
     _require_known_format(archive, listing.dist_info)
     with archive.held_open() as held:
-        binary_members, device_members = _sort_members(held, for_windows)
+        binary_members, device_members = _find_binary_and_device_members(held, for_windows)
 
     def read_other_members() -> WheelFacts:
         with archive.held_open() as held:
@@ -155,7 +155,7 @@ def _require_known_format(archive: WheelArchive, dist_info: str) -> None:
         raise InputError(f"{archive.path} is in version {int(match[1])} of the wheel format, and cuwheel knows only 1")
 
 
-def _sort_members(archive: WheelArchive, for_windows: bool) -> tuple[list[str], list[str]]:
+def _find_binary_and_device_members(archive: WheelArchive, for_windows: bool) -> tuple[list[str], list[str]]:
     """Return the members that look like binaries, and those that look like files of device code."""
     binary_members = []
     device_members = []
@@ -207,8 +207,8 @@ def _read_other_members(
     programs = []
     if not (is_installed or for_windows):
         programs = odd_files.find_programs_without_run_bit(archive, set(binary_members))
-    program_uses = odd_files.ProgramUses(programs)
-    references = ReferenceFinder(archive.members)
+    program_uses = odd_files.ProgramUses(programs)  # notes whether the Python code names them, or calls chmod
+    references = ReferenceFinder(archive.members)  # notes the modules and libraries that the Python code names
     python_members = [
         member
         for member, info in archive.members.items()

@@ -60,6 +60,7 @@ def write(archive: WheelArchive, facts: WheelFacts, rewrite: Rewrite, folder: Pa
 
     If no member is edited, added, removed or renamed, the wheel is copied as it is.
     """
+    # The new wheel must not take the place of the old.
     refuse_overwriting([PlannedCopy(archive.path, rewrite.filename)], folder)
     destination = folder / rewrite.filename
     if not (

@@ -83,6 +83,7 @@ def with_sorted_exports(facts: WheelFacts) -> WheelFacts:
     """Sort the names that each binary exports. Their order means nothing, and sorted they compress a third better."""
     binaries = {}
     for member, binary in facts.binaries.items():
+        # Exports come in groups, and each stores its `names` as one `text`, a name on each line.
         exports = [replace(group, text="\n".join(sorted(group.names))) for group in binary.exports]
         binaries[member] = replace(binary, exports=tuple(exports))
     return replace(facts, binaries=binaries)

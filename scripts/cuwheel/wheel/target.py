@@ -63,7 +63,7 @@ class Target:
             examples = "manylinux_2_28_x86_64, manylinux_2_28_aarch64 or win_amd64"
             raise InputError(f"{platform_name!r} is not a platform that has CUDA wheels; give one such as {examples}")
         python_version = _parse_python_option(python)
-        glibc = platforms.promised_glibc(platform_name) or (2, _NEWEST_GLIBC)
+        glibc = platforms.promised_glibc(platform_name) or (2, _NEWEST_GLIBC)  # (2, 28) for manylinux_2_28
         return cls(system, machine, python_version.dotted, glibc[1], python_version.free_threaded)
 
     @classmethod
@@ -79,8 +79,8 @@ class Target:
         free_threaded = requested.free_threaded
         # A wheel with an ABI decides for itself whether its Python is free-threaded, as in `cp313t`.
         if not any(tag.abi == "none" for tag in wheel_tags):
-            threadings = {tag.abi.endswith("t") for tag in wheel_tags}
-            if free_threaded not in threadings:
+            free_threaded_of_abis = {tag.abi.endswith("t") for tag in wheel_tags}
+            if free_threaded not in free_threaded_of_abis:
                 free_threaded = not free_threaded
         requested_minor = requested._python_minor
         nearest_first = sorted(_PYTHON_MINORS, key=lambda minor: (abs(minor - requested_minor), -minor))

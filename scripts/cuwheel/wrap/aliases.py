@@ -4,6 +4,8 @@ A package that picks `libfoo_cuda126.so` or `libfoo_cuda130.so` by the user's CU
 although it was compiled once. A CUDA major is 12 or 13, say.
 
 A `File` is a binary, with its path in the wheel as `member`. A `BuildInterchangeability` knows each build's majors.
+An alias is added as a "forwarder", a library with no code that leads to the build. `variants.for_any_cuda` returns a
+name with `*` for each CUDA version in it.
 """
 
 import posixpath
@@ -35,8 +37,8 @@ def find_aliases(
 ) -> dict[str, File]:
     """Return each member that the wheel lacks for one of these releases, with the build that it is to lead to."""
     listing = interchange.wheel.listing
-    named_builds = [build for build in builds if _can_have_aliases(build)]
-    if releases and not named_builds and any(map(variants.uses_cuda, builds)):
+    builds_with_version_in_name = [build for build in builds if _can_have_aliases(build)]
+    if releases and not builds_with_version_in_name and any(map(variants.uses_cuda, builds)):
         raise InputError(
             f"--aliases needs a library that is loaded by a file name such as libfoo_cuda128.so,"
             f" and {listing.filename} has none"
@@ -45,7 +47,7 @@ def find_aliases(
     aliases = {}
     for release in releases:
         builds_by_alias: dict[str, list[File]] = {}
-        for build in named_builds:
+        for build in builds_with_version_in_name:
             builds_by_alias.setdefault(_name_for(build, release), []).append(build)
         for alias, candidates in builds_by_alias.items():
             if alias not in listing.files:
@@ -92,11 +94,11 @@ def _choose_build(
             f"{alias} would not find {usable[0].name}, as the wheel may load it with flags that leave its folder"
             " unsearched; load it by its full path with ctypes, and give no winmode"
         )
-    no_newer = [build for build in usable if _compiler(build) <= release]
+    no_newer = [build for build in usable if _nvcc_release(build) <= release]
     if no_newer:
-        return max(no_newer, key=_compiler)
-    return min(usable, key=_compiler)
+        return max(no_newer, key=_nvcc_release)
+    return min(usable, key=_nvcc_release)
 
 
-def _compiler(build: File) -> tuple[int, ...]:
+def _nvcc_release(build: File) -> tuple[int, ...]:
     return version_tuple(cuda_majors.compiler_release(build.binary))

@@ -2,6 +2,9 @@
 
 A build's device code, its kernels, runs on a GPU as machine code, or after the driver has compiled its PTX ("JIT"). A
 driver is given as its branch, such as 550. A `Binary` is what was read from an ELF or PE file.
+
+Each of a binary's `images` is its code for one architecture, `sm`. An image's `suffix` is the `a` of sm_90a, and its
+`isa` is its version of PTX. `ptx_floor` gives the oldest driver that compiles that version.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,9 +18,8 @@ from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.gpus import Gpu
 
-_FUTURE_GPU = Gpu(
-    sm=990, driver=coverage.DRIVER_NEWER_THAN_ALL
-)  # it stands for those yet to come, which only PTX can serve
+# It stands for the GPUs yet to come, which only PTX can serve. A GPU's `driver` is the oldest that supports it.
+_FUTURE_GPU = Gpu(sm=990, driver=coverage.DRIVER_NEWER_THAN_ALL)
 
 
 class Service(IntEnum):
@@ -51,15 +53,15 @@ class PromisedUsers:
 
         A GPU that is newer than all the named ones must still work, but may have to wait for the driver's compiler.
         """
-        due = {}
+        owed_service = {}
         for user, service in audience.items():
             if user.driver < self.oldest_driver:
                 continue
             if not self.gpus or user.gpu in self.gpus:
-                due[user] = service
+                owed_service[user] = service
             elif user.gpu > max(self.gpus):
-                due[user] = min(service, Service.JIT)
-        return due
+                owed_service[user] = min(service, Service.JIT)
+        return owed_service
 
 
 class WorseServedUsers(NamedTuple):

@@ -102,7 +102,7 @@ def wrap_and_collapse(plan: WrapPlan, collapse: ForwarderPlan, store: WheelStore
 
 def _read_promise(plan: WrapPlan) -> PromisedUsers:
     """Return the users that --arch and --driver name. What `all-major` means depends on the wheel's compiler."""
-    promises = plan.options.promises
+    promises = plan.options.promises  # the options that say which GPUs, driver and platform the wheel is for
     target = Target.for_wheel(plan.wheel.listing, promises.platform, promises.python_version)
     context = WheelContext(plan.wheel, promises, target)
     return PromisedUsers(context.requested_gpus, oldest_driver=context.promised_driver or 0)
@@ -115,11 +115,12 @@ def _predict_majors(plan: WrapPlan, store: WheelStore) -> dict[str, set[int]]:
     for wrapped in wheel.wrapped:  # one record for each library that an earlier `cuwheel wrap` took over
         for member in wrapped.importers:
             spanned = majors.setdefault(member, set(wrapping.known_majors()))
-            if wrapped.opened:
+            if wrapped.opened:  # the wrapper opens the user's copy of this library
                 spanned.intersection_update(map(int, wrapped.sonames_by_major))
 
     taken_over: dict[str, set[str]] = {}  # by member: the libraries that it will no longer link
     for spec in plan.specs:
+        # A spec describes one wrapper. Of its binaries, only those with a CUDA version in their path count.
         members = [member for member in spec.links if variants.for_any_cuda(member) != member]
         stays_linked = set()
         if members and CUDART in spec.sonames and not private_cudart.find_cudart(spec, store, plan.options.toolkit):
@@ -131,6 +132,7 @@ def _predict_majors(plan: WrapPlan, store: WheelStore) -> dict[str, set[int]]:
     def links_cuda(member: str) -> bool:
         gone = {name.lower() for name in taken_over.get(member, ())}
         needs = [name for name in wheel.binaries[member].all_needs if name.lower() not in gone]
+        # A copy with a hash in its name, as auditwheel makes them, belongs to the wheel.
         needs = [name for name in needs if not libraries.is_renamed(name)]
         return any(libraries.identify(name) or libraries.is_driver_library(name) for name in needs)
 

@@ -10,6 +10,7 @@ just built the wheel, if it has. cudart is CUDA's runtime library.
 
 A wheel may hold a build of one library for each CUDA version, of which one can serve the users of others once it is
 wrapped. A `ForwarderPlan` says which of them give way to a forwarder, a library with no code that leads to that one.
+To do that is to "collapse" them. An alias is a forwarder under the name of a build that the wheel never had.
 """
 
 from collections.abc import Iterable, Sequence
@@ -62,6 +63,7 @@ def wrap(
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
             if options.collapse:
+                # These are about the GPUs and the driver that --arch and --driver promise.
                 result.warn(list_promise_warnings(store.facts(wheel.release), options.promises))
         plans = [
             plan_wheel(WheelArchive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located
@@ -69,7 +71,8 @@ def wrap(
 
         result.wheels = [_judge(plan) for plan in plans]
         if any(wheel.findings for wheel in result.wheels):
-            result.fail(step, f"{tally(result.wheels)}; nothing was written")
+            counts_of_findings = tally(result.wheels)
+            result.fail(step, f"{counts_of_findings}; nothing was written")
             return result
 
         collapses = {plan: plan_collapse(plan, store) for plan in plans}
@@ -98,7 +101,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
     `shipping` changes two defaults. The wheel keeps requiring NVIDIA's packages without an extra, unless several majors
     are asked for. And it supports no major older than its build's, unless that major is asked for.
     """
-    promises = settings.select(CheckOptions)
+    promises = settings.select(CheckOptions)  # among them --arch and --driver, which say whom the wheel must serve
     if settings.collapse:
         validate_promises(promises)
     majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))

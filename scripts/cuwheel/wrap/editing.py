@@ -147,9 +147,8 @@ def _add_wrapper(draft: WrappedWheel, spec: WrapperSpec, static_cudart: bytes, s
         return {}
     log.info("generating the wrapper for %s", ", ".join(spec.sonames.values()))
     plan = draft.plan
-    no_older_than_build = (
-        plan.options.no_older_than_build
-    )  # whether to require at least the build's release of each library
+    # Whether to require at least the build's release of each library.
+    no_older_than_build = plan.options.no_older_than_build
     majors = plan.majors[spec]
     sources = GeneratedSources(
         spec,
@@ -271,6 +270,7 @@ def _move_requirements_to_extras(draft: WrappedWheel, default_major: int | None)
     for member in plan.wheel.binaries:
         linked_after += draft.still_linked(member)
 
+    # A component is a part of CUDA with its own package, such as cublas. It is "freed" if the import stops needing it.
     editor = MetadataEditor(plan.wheel.listing)
     editor.move_to_extras(
         nvidia_packages.freed_components(plan.wheel, linked_before, linked_after),

@@ -161,6 +161,7 @@ class GeneratedSources:
         """Return the array that maps a library's versions to CUDA's releases, or NULL if it has CUDA's own numbers."""
         first_versions = []
         for major in self.majors:
+            # A library's component is the part of CUDA that it is packaged in, such as cublas for cuBLASLt.
             for cuda_release, version in releases.first_versions(library.component.name, major).items():
                 first_versions.append((version_tuple(version), cuda_release))
         if not first_versions:

@@ -5,6 +5,10 @@ that `cuwheel wrap` adds, which lets a build run with the libraries of several m
 code that leads to another build.
 
 A `WheelFacts` is what was read from a wheel. A `File` is one of its binaries, with its path in the wheel as `member`.
+
+A binary's `images` are its GPU code, and `forwarded_to` is its target if it is a forwarder. `variants.for_any_cuda`
+returns a path with `*` for each CUDA version in it. The catalog is cuwheel's record of the functions in each release of
+CUDA's libraries.
 """
 
 import posixpath
@@ -44,7 +48,7 @@ class BuildInterchangeability:
     def files(self) -> list[File]:
         """Return the wheel's binaries. One that is wrapped already gets its old links back, as they show its major."""
         files = []
-        for file in SitePackagesModel([self.wheel]).own:
+        for file in SitePackagesModel([self.wheel]).own:  # the wheel's binaries, as they would be installed
             taken_over = [wrapped.library for wrapped in self.wheel.wrapped if file.member in wrapped.importers]
             files.append(replace(file, binary=replace(file.binary, needs=(*file.binary.needs, *taken_over))))
         return files
@@ -54,7 +58,7 @@ class BuildInterchangeability:
         own_major = cuda_majors.major_of(build.binary)
         if build.member in self.wrapped_majors:
             majors = set(self.wrapped_majors[build.member])
-        elif self._users_cuda(build):
+        elif self._cuda_links_outside_wheel(build):
             majors = {own_major or 0}
         else:
             majors = {*wrapping.known_majors(), own_major or 0} - {0}
@@ -82,7 +86,7 @@ class BuildInterchangeability:
             if other is not build and _cuda_folder(build) and _cuda_folder(other) == _cuda_folder(build):
                 return f"it shares its folder for one CUDA version with {other.member}, and may work only with that"
         for importer in self._importers_of(build):
-            groups = [group for group in importer.binary.imports if _names(group.library, build)]
+            groups = [group for group in importer.binary.imports if _may_refer_to(group.library, build)]
             if any(group.version or ORDINAL_PREFIX in group.text for group in groups):
                 return f"{importer.member} imports from it by symbol version or by ordinal"
         return ""
@@ -93,7 +97,7 @@ class BuildInterchangeability:
             return "is no sound library for the same CPU"
         if old.binary.format == BinaryFormat.PE and new.folder != old.folder:
             return "is in another folder, where Windows would not look"
-        if new.member not in self.wrapped_majors and (linked := self._users_cuda(new)):
+        if new.member not in self.wrapped_majors and (linked := self._cuda_links_outside_wheel(new)):
             return f"stays linked to {linked[0]}"
         if lacking_majors := sorted(self.majors_of(old) - self.majors_of(new)):
             return f"does not run with the libraries of CUDA {' or '.join(map(str, lacking_majors))}"
@@ -117,17 +121,17 @@ class BuildInterchangeability:
             return "needs a newer CPU"
         return ""
 
-    def _users_cuda(self, build: File) -> list[str]:
+    def _cuda_links_outside_wheel(self, build: File) -> list[str]:
         """Return the libraries of CUDA and its driver that a build links, and that the wheel does not hold."""
         linked = [
             name for name in build.binary.all_needs if libraries.identify(name) or libraries.is_driver_library(name)
         ]
-        return [name for name in linked if not any(_names(name, file) for file in self.files)]
+        return [name for name in linked if not any(_may_refer_to(name, file) for file in self.files)]
 
     def _other_libraries(self, build: File) -> set[str]:
         """Return what a build links besides the system, the user's CUDA, and the files that `cuwheel wrap` adds."""
         wrappers = {posixpath.basename(wrapped.wrapper) for wrapped in self.wheel.wrapped}
-        names = set(build.binary.all_needs).difference(wrappers, self._users_cuda(build))
+        names = set(build.binary.all_needs).difference(wrappers, self._cuda_links_outside_wheel(build))
         return {name.lower() for name in names if not platforms.is_system(name) and not is_copy_of_cudart(name)}
 
     def _used_exports(self, build: File) -> set[str]:
@@ -204,7 +208,8 @@ def _find_riskier_calls(*, old: Binary, new: Binary) -> Iterator[str]:
             if not is_in_use or not catalog.has(name, first_release):
                 yield name
     for name in more_imports:
-        if releases.driver_function_floor(name) > coverage.oldest_driver(old):
+        oldest_driver_with_function = releases.driver_function_floor(name)
+        if oldest_driver_with_function > coverage.oldest_driver(old):
             yield name
 
 
@@ -213,14 +218,15 @@ def _imported_names(binary: Binary) -> set[str]:
 
 
 def _cpu_demands(binary: Binary) -> tuple[bool, int]:
+    """Return whether a binary uses AVX-512 without asking the CPU for it, and the N of the x86-64-vN that it needs."""
     baseline_level = 1  # every x86-64 CPU has it
     return binary.unguarded_avx512, max(binary.x86_level, baseline_level)
 
 
 def _links(importer: File, library: File) -> bool:
-    return any(_names(name, library) for name in importer.binary.all_needs)
+    return any(_may_refer_to(name, library) for name in importer.binary.all_needs)
 
 
-def _names(needed: str, library: File) -> bool:
+def _may_refer_to(needed: str, library: File) -> bool:
     """Return whether the name under which a binary links a library may mean this file."""
     return posixpath.basename(needed).lower() in {library.name.lower(), library.binary.soname.lower()} - {""}

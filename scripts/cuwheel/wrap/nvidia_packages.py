@@ -129,6 +129,7 @@ def _components_used_by_python(wheel: WheelFacts) -> set[str]:
     """Return the components that the wheel's Python code imports or loads itself, and so cannot do without."""
     mentioned_names = set()
     # `script` outlines the wheel's Python code. Each step is an import, or a load of or a search for a library.
+    # Its `hints` are the other strings that went into a path. `function_steps` run only when a function is called.
     for step in (*wheel.script.steps, *wheel.script.function_steps):
         if step.kind == StepKind.IMPORT and not step.names[0].startswith("nvidia."):
             continue

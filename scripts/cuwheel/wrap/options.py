@@ -26,10 +26,10 @@ class WrapOptions:
     stated_cuda: str  # what the user says that it was built with, if there is no toolkit
     no_older_than_build: bool  # require at least the libraries of the build, and not just any that have the imports
     drop_signature: bool  # a signed DLL may be edited, which removes its signature
-    collapse: bool = False  # replace each build that another one serves by a library that forwards to that one
-    aliases: tuple[
-        tuple[int, int], ...
-    ] = ()  # the CUDA releases, such as (12, 6), whose file names each build gets too
-    promises: CheckOptions = field(
-        default_factory=CheckOptions
-    )  # its `arch` and `driver` say whom `collapse` must serve
+    # A wheel may hold a build of one library for each CUDA version. If one build can serve another's users, this
+    # replaces the other by a library that forwards to it.
+    collapse: bool = False
+    # The CUDA releases, such as (12, 6), whose file names each build gets too.
+    aliases: tuple[tuple[int, int], ...] = ()
+    # Its `arch` and `driver` are the GPUs and the oldest driver that the wheel must still serve after `collapse`.
+    promises: CheckOptions = field(default_factory=CheckOptions)

@@ -71,6 +71,7 @@ def _python_passes_winmode(archive: WheelArchive, code: Script) -> bool:
 
     The value may not be known, so any use of `winmode` in a file that loads a library counts.
     """
+    # `steps` run at the import, and `function_steps` only when a function is called.
     loads = [step for step in (*code.steps, *code.function_steps) if step.kind == StepKind.OPEN]
     if any(step.winmode is not None for step in loads):
         return True
@@ -113,4 +114,5 @@ def redirect_dll(binary: Binary, change: Change, sonames: Collection[str], targe
     change = replace(change, rename=change.rename | dict.fromkeys(sonames, target_name))
     if target_name in change.apply_to(binary).needs:
         return change
+    # `anchors` has the function to import from each DLL in `add`.
     return replace(change, add=(*change.add, target_name), anchors=change.anchors | {target_name: export})

@@ -92,7 +92,7 @@ def _read_from_toolkit(spec: WrapperSpec, toolkit: Toolkit) -> Cudart | None:
         pattern = f"bin/**/{spec.sonames[CUDART]}"
     library = min(root.glob(pattern), default=None)
     licence = min(root.glob(f"licenses/{CUDART}/*"), default=None)
-    version = toolkit.components.get(CUDART, "")
+    version = toolkit.components.get(CUDART, "")  # `components` has the version of each part of the toolkit
     if library is None or licence is None or not _suits_build(version, spec):
         return None
     return Cudart(version, is_static=not spec.windows, content=library.read_bytes(), licence=licence.read_bytes())
@@ -120,7 +120,7 @@ def _list_suitable_releases(spec: WrapperSpec, store: WheelStore) -> list[Releas
     The best is the newest of the build's own CUDA minor, so that the choice stays the same as later minors appear. If
     the build's minor is not known, the best is the newest of all.
     """
-    package = libraries.components()[CUDART].package(spec.major)
+    package = libraries.components()[CUDART].package(spec.major)  # such as nvidia-cuda-runtime-cu12
     platform = "win_amd64" if spec.windows else f"linux_{spec.machine}"
     offered = Resolver(store, Target.from_options(platform)).releases(package)
     newest_first = [release for release in reversed(offered) if _suits_build(str(release.version), spec)]

@@ -5,8 +5,10 @@ majors (12 and 13, say), so one build may be able to replace the others.
 
 A `File` is a binary, with its path in the wheel as `member`. A `BuildInterchangeability` compares what two builds link
 and export. An `Audience` says how well a build serves each GPU with each driver, and a `PromisedUsers` says which of
-those users
-count.
+those users count.
+
+`variants.for_any_cuda` returns a path with `*` for each CUDA version in it. A forwarder is a library with no code that
+has already taken the place of a build.
 """
 
 import functools
@@ -98,10 +100,10 @@ class _Library:
         """Return why `new` cannot take the place of `old`, as a phrase about `new`, or an empty string."""
         if obstacle := self._interchange.find_obstacle(old=old, new=new):
             return obstacle
-        due = self._promise.narrow(self._audiences[old])
-        if all(self._audiences[new][user] >= service for user, service in due.items()):
+        owed_service = self._promise.narrow(self._audiences[old])
+        if all(self._audiences[new][user] >= service for user, service in owed_service.items()):
             return ""
-        loss = audience.find_loss(old=due, new=self._audiences[new])
+        loss = audience.find_loss(old=owed_service, new=self._audiences[new])
         shortcomings = []
         if loss.gpus:
             shortcomings.append(f"does not run on {', '.join(loss.gpus)}")

@@ -4,8 +4,7 @@ A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libr
 is 12 or 13, say.
 
 A library goes by its name in the catalog of wrappable libraries, such as `cublas`, or else is CUDART or the NVIDIA
-driver's library.
-A member is a file's path in the wheel. A SONAME is a library's file name, also for a DLL.
+driver's library. A member is a file's path in the wheel. A SONAME is a library's file name, also for a DLL.
 """
 
 from dataclasses import dataclass, field

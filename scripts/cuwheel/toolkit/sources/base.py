@@ -84,6 +84,7 @@ def infer_cuda_release(component: str, version: str) -> str:
         return ""
     if component == "cccl":  # from 13.3 on, the rest of its number is CCCL's own
         return str(version_tuple(version)[0])
+    # The catalog, cuwheel's own tables, has an entry for each component that is a library.
     library = libraries.components().get(component.removesuffix(components.STATIC_SUFFIX))
     if library is None:
         return major_minor(version)

@@ -95,14 +95,14 @@ def _find_pip_packages(folder: Path) -> Iterator[Artifact]:
             if ".." not in file.parts and os.path.isfile(path):
                 members[str(file)] = path
         if any("/include/" in member or "/bin/" in member or "/lib/" in member for member in members):
-            cuda_major = str(libraries.labelled_major(name) or "")
+            cuda_major = str(libraries.labelled_major(name) or "")  # the 12 of nvidia-cublas-cu12
             yield _make_installed_artifact(name, distribution.version, f"{name}.whl", members, cuda_major)
 
 
 def _is_incomplete_wheel(package: str) -> bool:
     """Return whether a package is a part of the compiler from before CUDA 13, which lacks nvcc and static libraries.
 
-    Such a package has a CUDA major in its name, as nvidia-cuda-nvcc-cu12 does. `labelled_major` reads that.
+    Such a package has a CUDA major in its name, as nvidia-cuda-nvcc-cu12 does.
     """
     return (
         bool(libraries.labelled_major(package))
