@@ -1,4 +1,8 @@
-"""Measure the time that each of cuwheel's GitHub actions adds to a job, with a warm cache and the smallest input."""
+"""Measure the time that each of cuwheel's GitHub actions adds to a job, with a warm cache and the smallest input.
+
+The actions are in actions/. `plan` lists the jobs of a build matrix, and `report` sums up their results. `wrap` and
+`patch` edit a wheel, `smoke` installs and imports it, and `sweep` checks it against its last result, kept in `state`.
+"""
 
 import json
 import os
@@ -18,6 +22,7 @@ RUNS = 5
 def smallest_inputs_by_action(wheel):
     """Return each action's inputs, in an order in which `report` finds what `plan` wrote."""
     return {
+        # The components are the parts of the CUDA toolkit to install.
         "setup-cuda": {"cuda": "13.0", "components": "nvcc"},
         "plan": {"report-file": "reports/plan.json"},
         "report": {"reports": "reports"},

@@ -55,6 +55,7 @@ def megabytes_through(proxy, run):
     """Call a function, and return how many MB it fetched."""
     proxy.transfers.clear()
     outer_variables = os.environ.copy()
+    # `proxy.env` sends downloads through the proxy, and `env_for_sole_index` hides pip's other sources.
     os.environ.update(proxy.env | env_for_sole_index(proxy.env["PIP_INDEX_URL"]))
     run()
     os.environ.clear()
@@ -75,7 +76,10 @@ def run_step(*arguments):
 
 
 def run_job(action, inputs, keys_by_kind):
-    """Run a job with an empty cache, restoring and saving the archives of `keys_by_kind`. Return its outputs."""
+    """Run a job with an empty cache, restoring and saving the archives of `keys_by_kind`. Return its outputs.
+
+    A kind says what an entry holds, such as a toolkit. The entry's cache key serves here as its archive's file name.
+    """
     shutil.rmtree(CACHE, ignore_errors=True)
     os.environ["CUWHEEL_ACTION_INPUTS"] = json.dumps({"name": "cuwheel", **inputs})
     prepared = run_step("prepare", action)
@@ -117,6 +121,7 @@ def compare_jobs(proxy):
     os.environ.update(GITHUB_OUTPUT="output", CUWHEEL_TEST_COMMAND="python -c 'import gemm'")  # its tests need a GPU
     print_table_head("job", "MB fetched, first run", "later", "of which by uv", "MB restored")
     plan = measure_job(proxy, "jobs/plan", {"file": "matrix.yml"})
+    # The plan has a GitHub matrix of build jobs, and one of test (`smoke`) jobs.
     for action, matrix in (("jobs/build", "build"), ("jobs/test", "smoke")):
         (job,) = json.loads(plan[matrix])["include"]
         measure_job(proxy, action, {"job": json.dumps(job)})

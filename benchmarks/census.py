@@ -66,7 +66,9 @@ def examine(requirement, folder):
     name = re.match(r"[\w.-]+", requirement)[0]
     hosts = CENSUS["with"].get(name, [])
     flags = [f"--platform={THIS_PLATFORM}", *(f"--with={host}" for host in hosts)]
+    # --no-lowest skips the search for the oldest dependencies that work.
     report = run_cuwheel("check", requirement, "--no-lowest", *flags)
+    # `incomplete` lists the reasons why check could not finish, as when a download failed.
     if report["error"] or report["wheels"][0].get("incomplete"):
         reason = report["error"] or report["wheels"][0]["incomplete"][0]
         if "No solution found" in reason and not can_be_resolved(requirement):

@@ -116,6 +116,7 @@ class Claims:
             return self._fails(finding, self._truth_for(finding, f"{name}=={version}"))
         # The message may name a CUDA release. Then take the library's package, in the version that came with it.
         if name == "CUDA":
+            # A component is a part of CUDA, such as cuBLAS, and has one package for each CUDA major version.
             name = libraries.identify(finding["library"]).component.package(int(version.partition(".")[0]))
             first_version = releases.first_version(name, version)
             version = f"{version}.*" if first_version == version else first_version
@@ -178,6 +179,7 @@ class Claims:
         """Confirm that the binary is for one system, CPU or Python, or needs the symbol version that is named."""
         message = finding["message"]
         if "It is a binary for" in message:
+            # `members` are the wheel's binaries for this machine.
             return bool(self.truth.import_errors) and not self.environment.members
         if "The tag allows Python" in message:
             is_imported = finding["binary"] in self.truth.at_import or bool(self.truth.import_errors)

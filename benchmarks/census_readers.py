@@ -71,6 +71,7 @@ def confirm_not_abi3(finding, path):
     """Confirm that the binary imports a symbol of CPython that the first Python which the finding names lacks."""
     version = re.search(r"With Python (3\.\d+)", finding["message"])[1]
     imports = set(re.findall(r" U (_?Py\w+)", read_with("nm -Du", path)))
+    # Install that Python from conda-forge into the cache, and keep it from being pruned meanwhile.
     with conda_prefixes.install_and_hold([f"python {version}.*"], config.load({}).package_source_options) as prefix:
         exports = set(read_with("nm -Dj --defined-only", prefix / "bin/python").split())
     return "Py_Initialize" in exports and bool(imports - exports)
@@ -85,7 +86,10 @@ def confirm_missing_arch(finding, path):
 
 
 def runs_on(gpu, target, suffix, kind):
-    """Return whether a `cubin` or `ptx` for a target such as 90 runs on a GPU of that numbering."""
+    """Return whether a `cubin` or `ptx` for a target such as 90 runs on a GPU of that numbering.
+
+    The suffix `a` limits the code to exactly that architecture, and `f` to its family.
+    """
     if suffix == "a":
         return gpu == target
     if kind == "ptx" and not suffix:

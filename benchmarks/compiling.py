@@ -2,6 +2,9 @@
 
 Each row is one `cuwheel build` of a newly unpacked sdist, for one GPU. Only the compiler cache starts empty, so nothing
 is downloaded while the clock runs.
+
+The `WheelStore` downloads packages into cuwheel's cache. A cost's `wall` is its seconds by the clock, and `cpu` its
+seconds of CPU time.
 """
 
 import json
@@ -25,7 +28,7 @@ COMPILE_NOTHING = ("--build-environment=CAUSAL_CONV1D_SKIP_CUDA_BUILD=TRUE", "--
 SHARED_FOLDERS = ("toolkits", "uv", "conda")
 
 
-class Bench:
+class BuildFolders:
     """A cache with the user's downloads and no compiled objects, and the folders of the builds that use it."""
 
     def __init__(self, folder, store):
@@ -44,6 +47,7 @@ class Bench:
         command = [*CUWHEEL, "build", project, *FLAGS, *more_flags, f"--python={','.join(pythons)}"]
         command += [f"--cache-dir={self.cache}", f"--output={folder}", "--format=json"]
         report_file = folder / "report.json"
+        # Each of cuwheel's exit codes, 0 to 3, is allowed, because the report says more of a failure.
         cost = measure_command("sh", "-c", 'exec "$@" > "$0"', report_file, *command, allowed_exit_codes=range(4))
         report = json.loads(report_file.read_text())
         if not report["ok"] or "compiler_cache" not in report:
@@ -55,26 +59,26 @@ def main():
     """Print the table."""
     store = WheelStore(load({}).index_options)
     with store.cache.scratch() as folder:
-        bench = Bench(folder, store)
+        builds = BuildFolders(folder, store)
         for python in (FIRST_PYTHON, *MORE_PYTHONS):  # this fetches the Python, its torch and the toolkit
-            bench.build(pythons=[python], more_flags=COMPILE_NOTHING)
-        assert not compiled_objects.list_stored(bench.cache / compiled_objects.FOLDER_NAME)
+            builds.build(pythons=[python], more_flags=COMPILE_NOTHING)
+        assert not compiled_objects.list_stored(builds.cache / compiled_objects.FOLDER_NAME)
 
-        full, full_use, full_wheel = bench.build(pythons=[FIRST_PYTHON])
+        full, full_counts, full_wheel = builds.build(pythons=[FIRST_PYTHON])
 
-        def print_row(name, cost, *uses):
-            counts = [sum(use[key] for use in uses) for key in ("hits", "misses")]
+        def print_row(name, cost, *cache_counts):
+            counts = [sum(of_build[key] for of_build in cache_counts) for key in ("hits", "misses")]
             shares = (f"{cost.wall / full.wall:.2f}", f"{cost.cpu / full.cpu:.2f}")
             print_table_row(name, *counts, f"{cost.wall:.0f}", f"{cost.cpu:.0f}", *shares)
 
         print_table_head("build", "hits", "misses", "wall s", "CPU s", "wall, of the first", "CPU, of the first")
-        print_row("one Python, with an empty cache", full, full_use)
-        again, again_use, again_wheel = bench.build(pythons=[FIRST_PYTHON])
-        print_row("the same in a new folder", again, again_use)
-        more, more_use, _ = bench.build(pythons=MORE_PYTHONS)
-        print_row("three Pythons: the first, and then two more", full + more, full_use, more_use)
-        floor, floor_use, _ = bench.build(pythons=[FIRST_PYTHON], more_flags=COMPILE_NOTHING)
-        print_row("one Python, with the extension left out", floor, floor_use)
+        print_row("one Python, with an empty cache", full, full_counts)
+        again, again_counts, again_wheel = builds.build(pythons=[FIRST_PYTHON])
+        print_row("the same in a new folder", again, again_counts)
+        more, more_counts, _ = builds.build(pythons=MORE_PYTHONS)
+        print_row("three Pythons: the first, and then two more", full + more, full_counts, more_counts)
+        no_compile, no_compile_counts, _ = builds.build(pythons=[FIRST_PYTHON], more_flags=COMPILE_NOTHING)
+        print_row("one Python, with the extension left out", no_compile, no_compile_counts)
         if again_wheel != full_wheel:
             sys.exit("the wheel from the new folder has other bytes")
 

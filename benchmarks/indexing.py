@@ -1,6 +1,8 @@
 """Measure how `cuwheel index` scales from an index of 500 wheels to one of 5,000.
 
 The wheels are tiny, so that the time is the index's own. Each version has 100: 5 CUDA releases, 4 torches, 5 Pythons.
+
+`cuwheel index` adds wheels to a static package index. A cost has a command's seconds of `cpu` and its peak `megabytes`.
 """
 
 import itertools
@@ -17,6 +19,7 @@ from tests.support.kit import write_wheel
 
 COUNTS = (500, 5000)
 ROUNDS = 5
+# Each is a CUDA release (118 for 11.8), a minor version of torch 2, and a minor version of Python 3.
 BUILDS = list(itertools.product((118, 126, 128, 130, 132), range(8, 12), range(10, 15)))
 NEW_VERSIONS = itertools.count()
 

@@ -36,6 +36,7 @@ def ship(project, output, flags):
 def main(flags):
     """Print the table."""
     settings = config.load({})
+    # Install with the same cache of uv's as `ship` uses. `variables` are the environment variables that it gives uv.
     uv_cache = Uv(settings.package_source_options).variables.get("UV_CACHE_DIR")  # absent if the user has set it
     uv_flags = ["--cache-dir", uv_cache] if uv_cache else []
     ship_seconds = []

@@ -28,6 +28,7 @@ def fetch(requirement, folder):
     """Return the path of an unchanged copy of a wheel. With no driver and no GPU named, slim only copies it."""
     command = [*CUWHEEL, "slim", requirement, "--python-version=3.11", "--slim-level=1", "--format=json", "-o", folder]
     report = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["wheels"][0]
+    # `edits` lists the changes that slim made.
     if report["edits"]:
         sys.exit(f"{requirement} needs driver 550 already, so this benchmark cannot fetch it unchanged")
     return Path(report["path"])

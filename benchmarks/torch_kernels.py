@@ -43,9 +43,11 @@ def load_all_kernels(path, gpu, environment, options):
 def main(python=sys.executable):
     """Time the import and the loading in turns, and print the median of each."""
     settings = config.load({})
+    # `select` picks out the settings that concern the loading of kernels.
     options = settings.select(KernelOptions)
     environment = PythonEnvironment.existing(python, WheelStore(settings.package_source_options))
     path = environment.read_installation().site_folder("torch") / "torch/lib/libtorch_cuda.so"
+    # The runner is this machine.
     gpu = gpu_health.inspect_runner(settings.cache).gpus[0]
 
     import_times = []

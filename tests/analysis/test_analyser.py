@@ -49,6 +49,8 @@ def test_a_healthy_wheel_has_no_errors_or_warnings(offline, links, tmp_path):
 
     assert ran.code == 0
     assert ran.found == []
+    # The tree shows what each binary loads, from where, and how it was found. `requires` has the oldest version of each
+    # NVIDIA package that works.
     assert ran.wheel["tree"][0]["needs"] == [
         {"name": "libcublas.so.12", "origin": "nvidia-cublas-cu12 12.6.0.22", "how": "RPATH", "needs": []}
     ]

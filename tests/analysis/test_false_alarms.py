@@ -1,4 +1,4 @@
-"""Test that `check` raises no error for what healthy published wheels do. Most have a twin that is really broken.
+"""Test that `check` raises no error for what healthy published wheels do. Most tests also try a broken wheel.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
@@ -429,6 +429,7 @@ def test_a_dependency_may_open_the_runtime_for_its_kernels(offline, links, tmp_p
     """A binary that opens the driver instead has a static runtime, which no other binary can use."""
     runtime = library_versioned_by_soname("libcudart.so.12", "cudaFree")
     opener = f'void *dlopen(const char *, int); __attribute__((constructor)) void f() {{ dlopen("{opened}", 2); }}'
+    # A fatbin is a container of GPU code, and `elf_with_fatbins` compiles a library that holds it.
     kernels = fatbins.fatbin(fatbins.fatbin_entry("sm_80"))
     host_files = {
         "host/__init__.py": "from . import _ops",

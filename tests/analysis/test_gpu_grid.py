@@ -46,6 +46,7 @@ def launches_every_kernel(library_path, kernel_count, allows_jit):
 @pytest.mark.parametrize("fatbins", prepared.GRID, ids="+".join)
 def test_the_grid_agrees_with_a_launch(gpu, offline, tmp_path, tmp_path_factory, fatbins):
     arch, cuda = gpu
+    # The folder `grid` has one wheel for each entry of GRID. It is built now unless it was prepared beforehand.
     (path,) = (prepared.get("grid", tmp_path_factory.getbasetemp()) / "+".join(fatbins)).iterdir()
     library_path = unzip_wheels(tmp_path / "site", path) / "demo/liba.so"
 

@@ -69,6 +69,7 @@ def test_each_rule_is_named_after_its_file_and_has_a_summary():
 
 
 def test_the_manuals_page_is_up_to_date():
+    # `expected_texts` gives, by path, what scripts/generate.py would write.
     assert RULES_PAGE.read_text("utf-8") == generated_files.expected_texts()[RULES_PAGE], "run scripts/generate.py"
 
 

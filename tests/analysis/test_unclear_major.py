@@ -15,7 +15,7 @@ From the shared fixtures and helpers:
 - `offline_build` is `offline` with a real CUDA 13.0 toolkit in the cache.
 - `recording_project` writes a project whose build compiles nothing, and returns the wheel that is put into its folder.
 - `standins.compile_standin` builds a tiny copy of one of NVIDIA's libraries. With `entry=False` it lacks the called
-  function.
+  function. `standins.pip_path` is where NVIDIA's package installs it.
 """
 
 import pytest
@@ -68,6 +68,8 @@ def test_ship_takes_the_major_from_the_toolkit_that_it_built_with(offline_build,
     ran = offline_build("ship", project)
 
     assert ran.code == 0, ran.out
+    # `wrapping` has an entry for each library that `wrap` adds, with the major of the build and the `majors` that it
+    # serves.
     assert ran.wheel["wrapping"][0]["built_for"] == 13
     assert always_required(ran.path) == [REQUIREMENT_FOR_CUDA_13]
 
@@ -113,6 +115,7 @@ def test_smoke_tries_each_major_and_fails_for_one_that_does_not_load(offline_bui
     with_extra = offline_build("smoke", path, "--extra", "cu13")
 
     assert healthy.code == 0
+    # `step` gives one step of the report. The step `majors` repeats the import with the other CUDA majors.
     assert healthy.step("majors")["reason"] == "with the libraries of CUDA 12 and 13"
     assert {loaded["package"] for loaded in healthy.wheel["libraries"]} == {"nvidia-curand", "nvidia-curand-cu12"}
     assert with_extra.step("majors")["reason"] == "CUDA 13 was asked for"
@@ -130,6 +133,7 @@ def test_smoke_tries_each_major_and_fails_for_one_that_does_not_load(offline_bui
 def test_on_a_gpu_the_tests_run_with_each_major(offline_build, tmp_path, fake_driver):
     fake_driver()
     path = offline_build("wrap", uses_curand(tmp_path), "--cuda", "12", "--majors", "12,13").path
+    # CUWHEEL_USE makes a wrapped wheel use one major. The `--no-` flags skip the runs with older libraries.
     fails_with_cuda_12 = 'test "$CUWHEEL_USE" != 12'
 
     ran = offline_build(

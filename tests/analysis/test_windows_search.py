@@ -15,7 +15,9 @@ From the shared fixtures and helpers:
   defines `SITE`, and `IMPORT_CORE` imports the extension module.
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
-- `wine` runs a Windows Python under Wine.
+- `wine` runs a Windows Python under Wine, and `wine.private` gives a copy of its Windows that a test may change.
+- `dlls.compile_dll` builds a DLL, and `dlls.compile_pyd` an extension module that imports the given functions.
+  `dlls.wheel` writes a Windows wheel. With `delays` or `delayed`, a DLL is loaded only at the first call.
 """
 
 import pytest

@@ -235,6 +235,7 @@ def test_a_library_wheel_is_loaded_by_its_own_function(offline, links, tmp_path,
 
 @pytest.mark.quick
 def test_cuda_pathfinder_finds_pips_libraries(offline, cublas_wheel, tmp_path):
+    """cuda-pathfinder is NVIDIA's package that loads its libraries. `--with` installs it beside the wheel."""
     init = "from cuda.pathfinder import load_nvidia_dynamic_lib\nload_nvidia_dynamic_lib({!r})\nfrom . import _core"
     loads_cublas = write_demo_using_cublas(tmp_path / "cublas", init=init.format("cublas"))
     loads_cufft = write_demo_using_cublas(tmp_path / "cufft", init=init.format("cufft"))

@@ -111,6 +111,7 @@ class Analyser:
             result.scenarios = context.scenarios
             result.incomplete = context.incomplete or None
             result.dependencies = {name: str(release.version) for name, release in context.environment.releases.items()}
+            # The tree shows each loaded library under the binary that needed it.
             result.tree = summary.make_tree(context.baseline)
         except MachineError as error:  # the network or the disk failed, which is no fault of the wheel
             context = None

@@ -82,6 +82,7 @@ def require_nvidia_package(fault: Fault, site: SitePackagesModel, stated_cuda: s
     package = library.component.package(major)
     if library.component.addon:  # such as cuDNN, whose version numbers are independent of CUDA's
         if library.version:
+            # `version` is the number in the file's name, and this stands for `package>=lowest,<below`.
             return Require(package, lowest=str(library.version), below=str(library.version + 1))
         return Require(package)
     if major < libraries.FIRST_MAJOR_WITHOUT_SUFFIX:

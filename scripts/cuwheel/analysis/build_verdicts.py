@@ -2,6 +2,9 @@
 
 A cell is one build or test of the matrix, and its job leaves a report. A test's cell names the build whose wheels it
 takes. A report has the hash of each wheel that its job installed. An optional cell is on a runner that may be absent.
+
+A cell's `column` says where it runs: it is BUILD for a build, and for a test it is the CPU or a GPU runner's name. A
+cell is PLANNED if it was given a job. `combinings` are the plan's wheels that are joined from those of several builds.
 """
 
 from dataclasses import dataclass

@@ -117,7 +117,7 @@ def judge_variants(group: list[File], gpu: Gpu, driver: int) -> GpuSupport:
 
 
 def group_files_with_kernels(files: Iterable[File]) -> list[list[File]]:
-    """Return the binaries that have kernels, with the variants of one library together."""
+    """Return the binaries that have kernels, with the variants of one library, a "family", together."""
     return variants.group_by_family(file for file in files if fatbins_with_kernels(file.binary))
 
 
@@ -139,7 +139,7 @@ def make_grid(
     drivers = set(releases.driver_branches())
     if promised_driver:
         drivers.add(promised_driver)
-    # Tegra is ARM only.
+    # Tegra, NVIDIA's line of embedded GPUs, is ARM only.
     possible_gpus = [gpu for gpu in gpus.common_gpus() if machine == "aarch64" or not gpu.tegra]
     supported_gpus = [gpu for gpu in possible_gpus if any(map(gpu.supported_by, drivers))]
 

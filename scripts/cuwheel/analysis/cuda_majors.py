@@ -21,6 +21,7 @@ from cuwheel.wheel.facts import WheelFacts
 
 def linked_majors(binary: Binary) -> frozenset[int]:
     """Return the majors that have every CUDA library that a binary links. The set is empty if no name implies any."""
+    # `all_needs` are the names of the libraries that it links, including Windows' delay-loaded DLLs.
     linked_libraries = map(libraries.identify, binary.all_needs)
     majors_of_each = [library.majors for library in linked_libraries if library and library.majors]
     if not majors_of_each:

@@ -31,6 +31,7 @@ class FindingKey(NamedTuple):
 
 def finding_key(finding: Finding) -> FindingKey:
     """Return what identifies a finding, whatever its wording and severity."""
+    # `remedies` are the edits with which `cuwheel patch` fixes it, and a `Require` is one that adds a requirement.
     packages = tuple(auto_fix.package for auto_fix in finding.remedies if isinstance(auto_fix, Require))
     return FindingKey(finding.rule, finding.binary, finding.library, packages)
 

@@ -34,6 +34,7 @@ class KernelFiles:
 def group_kernel_files(wheel: WheelFacts) -> list[KernelFiles]:
     """Return a group for each family, except that the families for only chosen GPUs share one at most."""
     families: dict[str, list[str]] = {}
+    # `device_files` has the fatbins that were read from each such file.
     for member, fatbins in wheel.device_files.items():
         if any(fatbin.has_kernels for fatbin in fatbins) and not _TEST_FOLDER.search(member):
             families.setdefault(_TARGET_IN_PATH.sub("*", _NUMBER_AND_SUFFIX.sub("", member)), []).append(member)

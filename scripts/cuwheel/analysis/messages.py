@@ -25,7 +25,7 @@ def describe_failure(failure: LoadFailure) -> str:
     name = attempt.target.name if attempt.target else "a library"
     if attempt.at_first_call:
         symptom = "the first call fails"
-    elif failure.is_doubtful:
+    elif failure.is_doubtful:  # code that was not seen may have loaded what the attempt lacks
         symptom = f"{name} may not load"
     elif attempt.tier == LoadTier.IMPORTED and attempt.certain:
         symptom = "the import fails"

@@ -45,6 +45,7 @@ def _fetch_plain_install(
 ) -> None:
     """Resolve the requirements, and warm the cache for NVIDIA's packages among them, which the rules will read."""
     releases = _resolve(resolver, listing, extras)
+    # `component_of` gives the part of CUDA that a package holds, or None if the package is not NVIDIA's.
     nvidia_releases = [release for release in releases if libraries.component_of(release.name)]
     if lists_older_releases:
         in_parallel(resolver.releases, [release.name for release in nvidia_releases])

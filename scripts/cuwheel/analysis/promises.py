@@ -2,6 +2,9 @@
 
 `check` only reads a wheel, and takes any number. For `slim` and `wrap --collapse`, a slip such as 68 for 86 would cost
 users their kernels. A GPU or a driver that may be newer than the catalog is allowed, with a warning.
+
+The catalog is cuwheel's tables of GPUs and drivers. `WheelFacts` is what was read from a wheel. "Variants" are builds
+of one library for several CUDA versions, of which only one must serve a GPU.
 """
 
 from cuwheel.analysis import coverage
@@ -13,8 +16,10 @@ from cuwheel.errors import InputError
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target
 
-_OLDEST_GROWING_GENERATION = 10  # new GPUs still get numbers below the highest, as sm_107 came after sm_121
-_GROWTH = 2  # a number beyond this many times the catalog's highest has a digit too many
+# A generation is an architecture's number (`sm`) without its last digit. New GPUs still get numbers below the highest,
+# as sm_107 came after sm_121.
+_OLDEST_GENERATION_WITH_NEW_GPUS = 10
+_TYPO_FACTOR = 2  # a number beyond this many times the catalog's highest has a digit too many
 
 
 def validate_promises(promises: CheckOptions) -> None:
@@ -25,14 +30,14 @@ def validate_promises(promises: CheckOptions) -> None:
         if arch.lower() == gpus.ALL_MAJOR:
             continue
         sm = gpus.parse(arch).sm
-        may_be_new = sm // 10 >= _OLDEST_GROWING_GENERATION and sm <= _GROWTH * max(known)
+        may_be_new = sm // 10 >= _OLDEST_GENERATION_WITH_NEW_GPUS and sm <= _TYPO_FACTOR * max(known)
         if sm not in known and not may_be_new:
             choices = ", ".join(str(gpu.sm) for gpu in gpus.common_gpus())
             raise InputError(
                 f"--arch {arch}: there is no such GPU, and others would lose their code; the known ones are {choices}"
             )
     newest_driver = releases.driver_branches()[-1]
-    if promises.driver and releases.parse_driver(promises.driver) > _GROWTH * newest_driver:
+    if promises.driver and releases.parse_driver(promises.driver) > _TYPO_FACTOR * newest_driver:
         raise InputError(f"--driver {promises.driver}: there is no such driver; the newest known is {newest_driver}")
 
 

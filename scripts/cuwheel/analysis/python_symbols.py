@@ -33,6 +33,7 @@ def list_imports(binary: Binary) -> list[str]:
     else:
         groups = [group for group in binary.imports if not group.weak and not group.library]
     names = (name for group in groups for name in group.names if name.startswith(("Py", "_Py")))
+    # `exporting_minors` lists the Pythons that export a symbol, and is None for a name that is not CPython's.
     return sorted(name for name in names if python_abi.exporting_minors(name) is not None)
 
 

@@ -76,7 +76,11 @@ class Rule:
         severity: Severity | None = None,
         auto_fixes: Iterable[AutoFix] = (),
     ) -> Finding:
-        """Return a finding about a load that fails. By default it is an error, or a warning if the load is optional."""
+        """Return a finding about a load that fails. By default it is an error, or a warning if the load is optional.
+
+        The failure's `fault` is its cause. `member_to_blame` gives the wheel's file that led to it, and `fault_chain`
+        names the binaries from that file down to the library at fault, of which each loaded the next.
+        """
         if severity is None:
             severity = Severity.ERROR if failure.required else Severity.WARNING
         return self.make_finding(

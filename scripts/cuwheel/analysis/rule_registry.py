@@ -3,6 +3,9 @@
 A rule looks for one kind of fault in a wheel, with functions called "checks". A new rule need not be named here: a rule
 that a list below leaves out comes after the others, in alphabetical order. Importing the rules is slow, so a rule is
 imported only when more than its name is needed.
+
+An "environment" is the wheel with its dependencies. The "plain install" is the one with only the extras that the user
+named.
 """
 
 from __future__ import annotations

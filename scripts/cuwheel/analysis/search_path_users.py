@@ -90,7 +90,7 @@ def _list_possible_uses(file: File, entries: tuple[str, ...], context: Environme
     if all(ORIGIN_PATTERN.match(entry) and "/nvidia/" in entry for entry in entries):
         return  # outside site-packages no package makes such a folder, so these have one `..` too many
     for user in users:
-        if calls_dlopen(user.file) and not _looks_after_itself(user.file, simulation):
+        if calls_dlopen(user.file) and not _is_from_nvidia_or_framework(user.file, simulation):
             names = [name for name in user.file.binary.mentions if not _PART_OF_DRIVER.match(name)]
             yield from (name for name in names if not platforms.is_system(name))
             opens_only_the_driver = user.file.binary.mentions and not names
@@ -98,9 +98,10 @@ def _list_possible_uses(file: File, entries: tuple[str, ...], context: Environme
                 yield "a library that it opens by a computed name"
 
 
-def _looks_after_itself(file: File, simulation: LoadSimulation) -> bool:
+def _is_from_nvidia_or_framework(file: File, simulation: LoadSimulation) -> bool:
     """Return whether a file is NVIDIA's or a framework's, such as torch's, which counts on no other wheel's path."""
     if simulation.site.is_own(file):
         return False
     is_of_framework = any(framework.package == file.package for framework in frameworks.known_frameworks())
+    # `component_of` gives the part of CUDA that a package holds, or None if the package is not NVIDIA's.
     return is_of_framework or libraries.component_of(file.package) is not None

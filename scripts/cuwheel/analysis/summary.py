@@ -147,6 +147,7 @@ def _group_usable_variants(wheel_context: WheelContext, context: EnvironmentCont
     if context:
         loaded_members = {loaded.file.member for loaded in context.baseline.loaded}
     groups = []
+    # A forwarder is a library that offers nothing of its own, and only leads to another.
     for group in variants.group_by_family(variants.without_forwarders(wheel_context.site.own)):
         usable = [file for file in group if file.member in loaded_members]
         groups.append(usable or group)
@@ -179,6 +180,7 @@ def _directly_used_nvidia_packages(simulation: LoadSimulation) -> set[str]:
     files = [link.provider.file for link in simulation.all_links if link.provider and site.is_own(link.importer.file)]
     for wrapped in site.root.wrapped:
         files += wrappers.find_candidates(wrapped, site)
+    # `component_of` gives the part of CUDA that a package holds, or None if the package is not NVIDIA's.
     return {file.package for file in files if not site.is_own(file) and libraries.component_of(file.package)}
 
 

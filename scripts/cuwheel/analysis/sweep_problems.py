@@ -17,7 +17,8 @@ _WITHOUT_NETWORK = "the network was disabled"  # uv's hint when a package is onl
 def list_problems(report: Result, fail_on: str) -> tuple[Problem, ...]:
     """Return what is broken. Problems with the same key (rule, binary and library) are listed once.
 
-    Errors always count, even if `fail_on` is `never`. Warnings count if it is `warning`.
+    `fail_on` is --fail-on, the mildest severity of a finding (a reported fault) that makes a command fail. Errors
+    always count, even if it is `never`. Warnings count if it is `warning`.
     """
     level = FailOn.WARNING if fail_on == FailOn.WARNING else FailOn.ERROR
     problems = []
@@ -69,6 +70,7 @@ def _fails_at(level: FailOn, finding: Finding) -> bool:
 def _to_problem(finding: Finding) -> Problem:
     """Return a finding as a problem. The key leaves out the message, which may change while the problem lasts."""
     key_parts = [finding.rule, finding.binary, finding.library]
+    # `chain` names the binaries from the wheel's own down to the library at fault, of which each loaded the next.
     lines = [finding.message, " -> ".join(finding.chain)]
     return Problem(key=" ".join(filter(None, key_parts)), message="\n".join(filter(None, lines)))
 

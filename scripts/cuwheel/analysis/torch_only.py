@@ -31,6 +31,7 @@ def _find_used_components(wheel: WheelFacts) -> set[str]:
         for other in libraries.components().values():
             if any(map(component.needs_at_run_time, other.libraries)):
                 names.add(other.name)
+    # `with_needs` adds the components that these link.
     return wrapping.with_needs(names)
 
 

@@ -181,8 +181,8 @@ class TorchExtension:
         )
         by_minor = {}
         for release in self._releases:
-            is_at_hand = local_path(release.location) and release.version in constrained
-            if release.version in allowed or is_at_hand:
+            is_on_disk = local_path(release.location) and release.version in constrained
+            if release.version in allowed or is_on_disk:
                 by_minor[_minor(release)] = release
         if self._installed:
             by_minor[_minor(self._installed)] = self._installed
@@ -226,12 +226,21 @@ def describe(context: EnvironmentContext) -> TorchRange | None:
     """Return what the report says of torch, or None if the wheel is no extension of it."""
     extension = TorchExtension(context)
     if minors := extension.named_minors:
-        return TorchRange(False, minors[0], minors[-1], (), older_untried=False, newer_untried=False)
+        return TorchRange(
+            stable_abi=False, oldest=minors[0], newest=minors[-1], fails=(), older_untried=False, newer_untried=False
+        )
     if not extension.symbols:
         return None
     if not extension.can_be_judged:
         floor = extension.floor_from_table if extension.is_stable else ""
-        return TorchRange(extension.is_stable, floor or None, None, (), older_untried=False, newer_untried=False)
+        return TorchRange(
+            stable_abi=extension.is_stable,
+            oldest=floor or None,
+            newest=None,
+            fails=(),
+            older_untried=False,
+            newer_untried=False,
+        )
     return extension.find_range(may_download=context.wheel_context.tries_older_torch)
 
 

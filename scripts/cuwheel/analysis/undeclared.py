@@ -47,6 +47,8 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
     absent: dict[str, str] = {}
     # These are the roots, less any lone Python file that is taken for a script beside a package.
     for root in environment.root.main_modules:
+        # A step is one action of the code, such as an import. The needed ones surely run, and their failure is not
+        # caught.
         for step in script.list_needed_steps([root]):
             if step.kind != StepKind.IMPORT:
                 continue

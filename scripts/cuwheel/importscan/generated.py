@@ -28,6 +28,7 @@ def read_lists(source: bytes) -> tuple[list[str], list[str]]:
 
 def make_steps(search_beside: Iterable[str], load: Iterable[str]) -> tuple[ScriptStep, ...]:
     """Return the steps of a loader with these two lists: add each folder to the DLL search, and then load each file."""
+    # A `ScriptStep` is one action in the outline of Python code that the model of the loader replays.
     add_directories = [ScriptStep(StepKind.ADD_DIRECTORY, (path,)) for path in search_beside]
     preloads = [ScriptStep(StepKind.PRELOAD, (pattern,)) for pattern in load]
     return (*add_directories, *preloads)

@@ -4,7 +4,8 @@ Functions are recognised by the last part of their name alone, whichever module 
 
 The code is not run. Each argument is a `Value`: the strings that it may contain, marked `computed` if they are only
 parts of it. A step has `names` for the file and `hints` for its folders, where a FROM_ marker says how the path starts.
-An OPEN step loads by path, a SEARCH step by bare name, and a FIND step through NVIDIA's cuda-pathfinder.
+An OPEN step loads by path, a SEARCH step by bare name, and a FIND step through cuda-pathfinder, NVIDIA's Python
+package that finds and loads its libraries.
 FROM_OTHER_HINTS stands for a folder that the other hints name. A step is `shared` if it uses RTLD_GLOBAL, and is not
 `certain` if it may not happen. Its `winmode` is the flags of Windows' LoadLibraryEx.
 """
@@ -99,6 +100,7 @@ def make_handover_step(variable: str, value: Value, source: str) -> ScriptStep |
     if not names or not value.computed:  # a constant is no installed file's path
         return None
     load = ScriptStep(StepKind.OPEN, names, certain=False, source=source)
+    # An ATTEMPT step stands for a `try` statement.
     return ScriptStep(StepKind.ATTEMPT, body=(load,))
 
 

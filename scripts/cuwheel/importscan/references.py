@@ -84,14 +84,16 @@ class ReferenceFinder:
         if names := self._find_unversioned_names(source):
             self._unversioned_names[module] = names
             self._sources[module] = source
-        if module in self._packages or any(self._suspects(found) for found in self._imports[module]):
+        if module in self._packages or any(self._modules_without_file(found) for found in self._imports[module]):
             self._sources[module] = source
 
     def find_absent_modules(self) -> tuple[Reference, ...]:
         """Return the imports of modules that would lie in one of the wheel's packages, and that the wheel lacks."""
         references = []
         for module, imports in self._imports.items():
-            absent = {name for found in imports for name in self._suspects(found) if self._is_absent(name, found)}
+            absent = {
+                name for found in imports for name in self._modules_without_file(found) if self._is_absent(name, found)
+            }
             if not absent or _MAKES_MODULES.search(self._sources[module]):
                 continue
             for node, timing in self._walk(module):
@@ -142,7 +144,7 @@ class ReferenceFinder:
             parts.append("__init__")
         return ".".join(filter(None, (*parts[:-level], relative_name)))
 
-    def _suspects(self, found: _Import) -> list[str]:
+    def _modules_without_file(self, found: _Import) -> list[str]:
         """Return the modules that an import may name, and that have no file.
 
         In `from package import name`, the name may be an attribute. It counts only if it is like a native module's.

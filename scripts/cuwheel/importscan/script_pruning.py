@@ -91,6 +91,7 @@ class _PackagePruner:
             is_needed = are_needed and step.certain
             if step.kind == StepKind.ATTEMPT:  # a `try` statement, whose `rescue` is its `except` blocks
                 rescue = self._prune_steps(step.rescue, done.new_child(), follow_imports=False)
+                # It is `strict` if no handler swallows a failed load or a module that is not installed.
                 body = self._prune_steps(step.body, done, follow_imports, is_needed and step.strict)
                 if body:
                     kept.append(replace(step, body=body, rescue=rescue))

@@ -163,6 +163,7 @@ class Interpreter(CallEvaluator):
             return
         old_environ_value = self.evaluate_environ_item(target, scope)
         if old_environ_value is None:
+            # Code that puts libraries' paths into a variable hands them over for compiled code to load.
             if step := make_handover_step(ast.unparse(target.slice), value, scope.member):
                 self.record(step)
         elif PATH_VARIABLE_MARKER in old_environ_value.strings:  # the marker that stands for the value of PATH
@@ -206,6 +207,7 @@ class Interpreter(CallEvaluator):
 
         if body:
             fatal = not _swallows(node, _EXCEPTIONS_OF_A_FAILED_LOAD)
+            # `strict` is `fatal`, and also that no handler swallows the import of a module that is not installed.
             strict = not _swallows(node, _EXCEPTIONS_OF_A_FAILED_IMPORT)
             self.record(ScriptStep(StepKind.ATTEMPT, body=body, rescue=rescue, fatal=fatal, strict=strict))
         self.run_block(node.finalbody, scope)

@@ -34,7 +34,8 @@ class Process(abc.ABC):
         # The rest is for Windows only.
         self.dll_directories: list[str] = []  # from add_dll_directory
         self.path_variable = list(machine.library_path)  # PATH, which Python code may change
-        # The links made after loading: delay imports, forwarders, and DLLs that a DLL opens.
+        # The links made after loading: delay imports, exports that are forwarded to another DLL, and DLLs that a DLL
+        # opens.
         self.late_links: list[Link] = []
 
     def fork(self: ProcessT) -> ProcessT:

@@ -70,7 +70,7 @@ class LoadSimulation:
 
     @cached_property
     def all_links(self) -> list[Link]:
-        """Return `links`, plus those that Windows makes later: delay imports, forwarders and DLLs opened by DLLs."""
+        """Return `links`, plus those that Windows makes later: delay imports, forwarded exports, opened DLLs."""
         late_links = {}
         for process in self._processes:
             for link in process.late_links:
@@ -113,13 +113,14 @@ class LoadSimulation:
         """Return whether code that was not seen may have loaded what an attempt lacks."""
         if unseen_loads.may_follow_one_of(self._working_loads, attempt):
             return True
+        # The load may lack a CUDA runtime that a dependency opens for its own kernels.
         return unseen_loads.may_be_opened_for_kernels(fault, attempt)
 
     def _is_required(self, attempt: Attempt, fault: Fault) -> bool:
         """Return whether the wheel is useless if this load fails.
 
         If importing the wheel loads one of its own binaries, later loads may be optional features. If the import loads
-        none, the later loads are required, unless the fault may be meant. A dependency's load is required
+        none, the later loads are required, unless the fault may be intended. A dependency's load is required
         only if the import fails with it. A load under a condition that cannot be decided may be meant to fail too.
         """
         member = attempt.target.member if attempt.target else ""
@@ -132,7 +133,7 @@ class LoadSimulation:
         if attempt.tier == LoadTier.GUARDED and self._import_loads_an_extension:
             return False
         if attempt.tier == LoadTier.ON_DEMAND or not attempt.certain:
-            return not self._may_be_meant(fault, attempt)
+            return not self._may_be_intended(fault, attempt)
         return True
 
     @cached_property
@@ -155,7 +156,7 @@ class LoadSimulation:
         loads = [load for load in self._working_loads if load.tier != LoadTier.ON_DEMAND]
         return any(load.target and load.target.is_extension_module for load in loads)
 
-    def _may_be_meant(self, fault: Fault, attempt: Attempt) -> bool:
+    def _may_be_intended(self, fault: Fault, attempt: Attempt) -> bool:
         """Return whether a healthy wheel can have this fault in a binary that the import may not load.
 
         It may be a plugin for what only some users have, such as MPI or NCCL, if most of the wheel loads, or if its
@@ -173,6 +174,7 @@ class LoadSimulation:
         if fault.kind != FaultKind.NOT_FOUND or self.site.files_named(fault.library):
             return False
         library = libraries.identify(fault.library)
+        # An add-on, such as NCCL or cuDNN, is released apart from the CUDA toolkit.
         return library is None or library.component.addon
 
     def _is_copy_of_working_library(self, file: File | None) -> bool:

@@ -10,6 +10,9 @@ step.
 A file's `member` is its path in its wheel, and a step's `source` is that of its Python file. Two markers among the
 hints say where a path starts: FROM_MODULE_FOLDER in the package's own folder, and FROM_OTHER_HINTS in a folder that the
 other hints name.
+
+cuda-pathfinder is NVIDIA's Python package that finds and loads its libraries. In a `split` site, each wheel has a
+site-packages to itself.
 """
 
 import fnmatch

@@ -50,6 +50,7 @@ def may_be_opened_for_kernels(fault: Fault, attempt: Attempt) -> bool:
 
 def _must_open_runtime(file: File) -> bool:
     binary = file.binary
+    # `mentions` are the library names among its strings, and `needs` the libraries that it links.
     if not binary.fatbins or _NAMED_BY_STATIC_RUNTIME in binary.mentions:
         return False
     return not any(name.startswith(_RUNTIME) for name in binary.needs)

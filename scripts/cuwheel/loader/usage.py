@@ -228,7 +228,8 @@ class _WheelUser:
         for step in self._script.function_steps:
             if step.kind in SEARCH_PATH_KINDS:
                 runner.run([step], file.package)
-            if step.kind not in (StepKind.OPEN, StepKind.FIND):  # by path, or through cuda-pathfinder
+            # OPEN loads by path, and FIND through cuda-pathfinder, NVIDIA's package that finds and loads its libraries.
+            if step.kind not in (StepKind.OPEN, StepKind.FIND):
                 continue
             for library in step_targets.find_files(step, file.package, self._site):
                 if library.name.lower() not in needed_names or library.path in runner.process.loaded:

@@ -34,6 +34,7 @@ def for_any_cuda(path: str) -> str:
 
 def without_forwarders(files: Iterable[File]) -> list[File]:
     """Leave out the libraries that only lead to another. Such a variant needs all that the one it leads to needs."""
+    # `forwarded_to` is the one library that a binary links, if the binary offers nothing of its own.
     return [file for file in files if not file.binary.forwarded_to]
 
 

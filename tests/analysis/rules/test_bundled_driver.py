@@ -27,7 +27,9 @@ def test_a_copy_of_the_driver_is_found_under_any_name(offline, tmp_path, name):
 
 
 def test_a_library_that_only_opens_the_driver_is_not_a_copy_of_it(offline, tmp_path):
-    forwarder = "void *dlopen(const char *, int); char name[99]; int cuInit(void) { return !dlopen(name, 2); }"
-    path = write_demo_wheel(tmp_path, compile_extension(code=forwarder))
+    code_that_opens_driver = (
+        "void *dlopen(const char *, int); char name[99]; int cuInit(void) { return !dlopen(name, 2); }"
+    )
+    path = write_demo_wheel(tmp_path, compile_extension(code=code_that_opens_driver))
 
     assert offline("check", path).found == []

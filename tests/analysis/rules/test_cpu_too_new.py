@@ -20,7 +20,7 @@ from tests.support.tools import skip_unless_in_ci
 pytestmark = pytest.mark.quick
 LOOP = "float values[128]; void add(void) { for (int i = 0; i < 128; i++) values[i] += 3; }"
 # The same loop, but run with AVX-512 only after asking the CPU whether it has that.
-CHOOSES = """
+LOOP_AFTER_CPU_CHECK = """
 float values[128];
 __attribute__((target("avx512f"))) static void fast(void) { for (int i = 0; i < 128; i++) values[i] += 3; }
 void add(void) { if (__builtin_cpu_supports("avx512f")) fast(); }
@@ -35,7 +35,7 @@ AVX512 = ("-O3", "-march=x86-64-v4", "-mprefer-vector-width=512")
         (LOOP, (*AVX512, "-mneeded"), ["error[cpu-too-new]"]),
         (LOOP, AVX512, ["warning[cpu-too-new]"]),
         (LOOP, ("-O3", "-march=x86-64-v2", "-mneeded"), []),
-        (CHOOSES, ("-O3",), []),
+        (LOOP_AFTER_CPU_CHECK, ("-O3",), []),
     ],
     ids=["noted", "not noted", "old", "chooses"],
 )
@@ -79,7 +79,8 @@ def test_a_build_that_is_named_for_its_cpu_is_one_of_several(offline, tmp_path):
     ],
 )
 def test_a_builds_log_shows_the_flag_only_where_a_source_is_compiled(tmp_path, line, flag):
-    log = BuildLog(tmp_path / "log", io.StringIO(), components=())
+    """`BuildLog` takes a build's output, and notes a flag that compiles for the build machine's own CPU."""
+    log = BuildLog(tmp_path / "log", io.StringIO(), components=())  # the parts of the CUDA toolkit do not matter here
 
     log.add(f"{line}\n")
 

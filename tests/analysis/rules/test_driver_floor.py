@@ -43,8 +43,9 @@ def test_a_function_of_a_later_driver_is_an_error(offline, tmp_path, function, e
         tmp_path, compile_extension(function, links=[compile_library("libcuda.so.1", defines=(function,))])
     )
 
-    with_old_promise = offline("check", built, "--driver", "535")
+    for_driver_535 = offline("check", built, "--driver", "535")
 
-    assert [finding["severity"] for finding in with_old_promise.findings("driver-floor")] == ["error"] * errors
-    assert with_old_promise.wheel["requires"].get("driver") == (570 if errors else None)
+    assert [finding["severity"] for finding in for_driver_535.findings("driver-floor")] == ["error"] * errors
+    # The report's `requires` says what the binaries really need.
+    assert for_driver_535.wheel["requires"].get("driver") == (570 if errors else None)
     assert offline("check", built, "--driver", "570").findings("driver-floor") == []

@@ -28,6 +28,7 @@ def test_an_executable_stack_in_a_dependency_is_traced_to_that_package(offline, 
 
     (finding,) = offline("check", write_demo_wheel(tmp_path, binary, ["helper"])).findings("executable-stack")
 
+    # The chain names each binary that leads to the fault, with the package of one that is not in the wheel.
     assert finding["chain"] == ["_core.abi3.so", "libhelper.so (helper)"]
     assert finding["fix"] == "require a version of helper that does not"
 

@@ -15,16 +15,16 @@ from tests.support.kit import compile_extension, compile_library, install_and_ge
 
 pytestmark = pytest.mark.quick
 # The library that the faulty binaries link.
-NAME = "libpython3.99.so.1.0"  # no machine has this version
+LIBPYTHON = "libpython3.99.so.1.0"  # no machine has this version
 
 
 def test_the_need_is_an_error_that_patch_drops(offline, tmp_path):
-    faulty = write_demo_wheel(tmp_path / "faulty", compile_extension(links=[compile_library(NAME)]))
+    faulty = write_demo_wheel(tmp_path / "faulty", compile_extension(links=[compile_library(LIBPYTHON)]))
     healthy = write_demo_wheel(tmp_path / "healthy", compile_extension())
 
     patched = offline("patch", faulty, "-o", "out")
 
-    assert NAME in install_and_get_error(tmp_path, faulty)
+    assert LIBPYTHON in install_and_get_error(tmp_path, faulty)
     assert offline("check", faulty).found == ["error[links-libpython]"]
     assert offline("check", healthy).found == []
     assert patched.found == []
@@ -41,9 +41,9 @@ def test_a_copy_that_auditwheel_brought_in_is_a_warning(offline, tmp_path):
 
 
 def test_a_program_that_embeds_python_keeps_its_need(offline, tmp_path):
-    (tmp_path / NAME).write_bytes(compile_library(NAME))
+    (tmp_path / LIBPYTHON).write_bytes(compile_library(LIBPYTHON))
     run_checked(
-        "gcc", "-xc", "-", "-xnone", "-Wl,--no-as-needed", NAME, "-o", "tool", input="int main(void) { return 0; }"
+        "gcc", "-xc", "-", "-xnone", "-Wl,--no-as-needed", LIBPYTHON, "-o", "tool", input="int main(void) { return 0; }"
     )
     built = write_demo_wheel(
         tmp_path / "dist", compile_extension(), files={"demo/tool": (tmp_path / "tool").read_bytes()}

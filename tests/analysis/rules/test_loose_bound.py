@@ -37,6 +37,7 @@ def test_the_fix_names_the_first_version_that_works(offline, links, tmp_path):
 
     assert ran.found == ["error[loose-bound]"]
     assert "nvidia-cublas-cu12>=12.4.2.65" in ran.findings("loose-bound")[0]["fix"]
+    # The report's `requires` has the oldest CUDA that the binaries really work with.
     assert ran.wheel["requires"]["cuda"] == "12.4"
     assert "undefined symbol: cublasNew" in install_and_get_error(tmp_path, path, providers["12.2.1.16"])
     assert install_and_get_error(tmp_path, path, providers["12.4.2.65"]) == ""

@@ -18,6 +18,7 @@ def test_a_dropped_gpu_is_a_loss_and_an_added_gpu_is_not(offline, toolkit, tmp_p
     ran = offline("check", new, "--against", old)
 
     assert ran.found == ["warning[lost-support]"]
+    # The report's `lost` lists what worked with the old wheel and does not with the new.
     assert ran.wheel["lost"] == ["GPUs sm_90 have no usable code any more"]
     assert offline("check", old, "--against", new).wheel["lost"] == []
 

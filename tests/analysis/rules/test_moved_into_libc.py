@@ -25,13 +25,13 @@ pytestmark = pytest.mark.quick
 OLD_TAG = "py3-none-manylinux_2_28_x86_64"  # from before glibc 2.34, which moved those functions into libc
 
 
-def calling(function, **options):
+def compile_extension_calling(function, **options):
     """Return an extension whose import has no version, as when an old glibc's linker was not given the library."""
     return compile_extension(function, flags=("-nostdlib", "-fno-builtin"), **options)
 
 
 def test_a_function_of_librt_is_an_error_that_patch_fixes(offline, tmp_path):
-    faulty = write_demo_wheel(tmp_path, calling("shm_open"), tag=OLD_TAG)
+    faulty = write_demo_wheel(tmp_path, compile_extension_calling("shm_open"), tag=OLD_TAG)
 
     patched = offline("patch", faulty, "-o", "out")
 
@@ -45,9 +45,11 @@ def test_a_function_of_librt_is_an_error_that_patch_fixes(offline, tmp_path):
 
 def test_it_is_no_fault_under_a_new_tag_or_if_another_library_brings_librt(offline, tmp_path):
     helper = compile_library("libhelper.so", links=(compile_library("librt.so.1"),), flags=("-nostdlib",))
-    binary = calling("shm_open", links=[helper], rpath="$ORIGIN")
+    binary = compile_extension_calling("shm_open", links=[helper], rpath="$ORIGIN")
     with_helper = write_demo_wheel(tmp_path / "helper", binary, files={"demo/libhelper.so": helper}, tag=OLD_TAG)
-    newer = write_demo_wheel(tmp_path / "newer", calling("shm_open"), tag="py3-none-manylinux_2_34_x86_64")
+    newer = write_demo_wheel(
+        tmp_path / "newer", compile_extension_calling("shm_open"), tag="py3-none-manylinux_2_34_x86_64"
+    )
 
     assert offline("check", with_helper).found == []
     assert offline("check", newer).found == []
@@ -56,7 +58,9 @@ def test_it_is_no_fault_under_a_new_tag_or_if_another_library_brings_librt(offli
 @pytest.mark.parametrize(("function", "need"), [("dlsym", "libdl.so.2"), ("pthread_create", "libpthread.so.0")])
 def test_what_python_itself_links_is_a_note_that_patch_fixes(offline, tmp_path, function, need):
     plain_library = compile_library(calls=(function,), flags=("-nostdlib", "-fno-builtin"))
-    built = write_demo_wheel(tmp_path, calling(function), files={"demo/libdemo.so": plain_library}, tag=OLD_TAG)
+    built = write_demo_wheel(
+        tmp_path, compile_extension_calling(function), files={"demo/libdemo.so": plain_library}, tag=OLD_TAG
+    )
 
     (finding,) = offline("check", built).findings("moved-into-libc")
 

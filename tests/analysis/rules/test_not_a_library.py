@@ -23,21 +23,25 @@ from tests.support.kit import (
 )
 
 pytestmark = pytest.mark.quick
-OPENS = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libhelper.so'))\n"
+CODE_THAT_OPENS_HELPER = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libhelper.so'))\n"
 # Symbolic links as an installer writes them: each is a text with its target's name.
 SYMLINKS = {"demo/libhelper.so": "libhelper.so.1", "demo/libhelper.so.1": "libhelper.so.1.2"}
 
 
-def helper():
+def compile_helper():
     return compile_library("libhelper.so.1", defines=("help",), rpath="/opt/lib")
 
 
 @pytest.mark.parametrize("loader", ["binary", "python"])
 def test_a_symlink_that_is_loaded_is_an_error_that_patch_fixes(offline, tmp_path, loader):
-    binary = compile_extension("help", links=[helper()], rpath="$ORIGIN") if loader == "binary" else compile_extension()
-    init = "from . import _core" if loader == "binary" else OPENS
+    binary = (
+        compile_extension("help", links=[compile_helper()], rpath="$ORIGIN")
+        if loader == "binary"
+        else compile_extension()
+    )
+    init = "from . import _core" if loader == "binary" else CODE_THAT_OPENS_HELPER
     faulty = write_demo_wheel(
-        tmp_path / "faulty", binary, init=init, files={**SYMLINKS, "demo/libhelper.so.1.2": helper()}
+        tmp_path / "faulty", binary, init=init, files={**SYMLINKS, "demo/libhelper.so.1.2": compile_helper()}
     )
 
     patched = offline("patch", faulty, "-o", "out")
@@ -63,7 +67,10 @@ def test_a_linker_script_that_nothing_loads_is_no_fault(offline, tmp_path):
 
 
 def test_a_pointer_of_git_lfs_has_no_automatic_fix(offline, tmp_path):
-    files = {"demo/__init__.py": OPENS, "demo/libhelper.so": "version git-lfs\noid sha256:00\nsize 9\n"}
+    files = {
+        "demo/__init__.py": CODE_THAT_OPENS_HELPER,
+        "demo/libhelper.so": "version git-lfs\noid sha256:00\nsize 9\n",
+    }
 
     patched = offline("patch", write_wheel(tmp_path, "demo", files=files), "-o", "out")
 

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.quick
         ("PyUnicode_AsUTF8AndSize", "cp39-abi3", []),  # stable from 3.10, and exported long before
     ],
 )
-def test_it_is_an_error_only_if_an_admitted_python_lacks_the_symbol(offline, tmp_path, symbol, tag, found):
+def test_it_is_an_error_only_if_a_python_that_the_tag_allows_lacks_the_symbol(offline, tmp_path, symbol, tag, found):
     assert (
         offline("check", write_demo_wheel(tmp_path, compile_extension(symbol), tag=f"{tag}-linux_x86_64")).found
         == found

@@ -37,12 +37,13 @@ def test_a_bound_that_allows_every_working_version_is_not_reported(offline, link
 
 
 @pytest.mark.parametrize(
-    ("bound", "may_be_cuwheels"), [(">=12.4", True), ("==12.4.2.65", False), (">=12,<12.5", False)]
+    ("bound", "names_the_setting"), [(">=12.4", True), ("==12.4.2.65", False), (">=12,<12.5", False)]
 )
-def test_a_lower_bound_names_the_setting_that_lowers_it(offline, links, tmp_path, bound, may_be_cuwheels):
+def test_a_lower_bound_names_the_setting_that_lowers_it(offline, links, tmp_path, bound, names_the_setting):
+    """cuwheel itself may have added a `>=` bound. With `bounds = "symbols"`, it adds the lowest that works."""
     write_cublas_wheels(links)
     path = write_demo_using_cublas(tmp_path, requires=[f"nvidia-cublas-cu12{bound}"], rpath=RPATH_TO_CUBLAS)
 
     (finding,) = offline("check", path).findings("over-pinned")
 
-    assert ('bounds = "symbols"' in finding["fix"]) == may_be_cuwheels
+    assert ('bounds = "symbols"' in finding["fix"]) == names_the_setting

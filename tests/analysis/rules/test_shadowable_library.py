@@ -57,6 +57,7 @@ def test_a_dependency_with_a_runpath_ignores_the_wheels_rpath(offline, links, tm
     assert finding["severity"] == "error"
     assert finding["binary"] == f"demo/{EXTENSION_FILE}"
     assert finding["library"] == "libnvJitLink.so.12"
+    # The chain names each binary that leads to the fault, with where it comes from.
     assert finding["chain"] == [
         EXTENSION_FILE,
         "libcusparse.so.12 (nvidia-cusparse-cu12)",
@@ -106,6 +107,7 @@ def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, monkeypatch, first
 
     assert offline("check", path).found == expected
     assert bool(install_and_get_error(tmp_path, path, provider, host)) == bool(expected)
+    # This setting names the binaries that the wheel can do without.
     monkeypatch.setenv("CUWHEEL_OPTIONAL", "demo/_core*")
     assert offline("check", path).found == [found.replace("error", "warning") for found in expected]
 

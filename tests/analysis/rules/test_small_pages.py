@@ -16,7 +16,7 @@ from tests.support.dlls import find_zig
 from tests.support.kit import compile_library, read_member, run_captured, write_wheel
 from tests.support.tools import skip_unless_in_ci
 
-LOADER = Path("/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
+AARCH64_LD_SO = Path("/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
 INIT = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libdemo.so'))\n"
 WRITES_AT_START = "char data[5000]; __attribute__((constructor)) void start(void) { data[4999] = 1; }"
 
@@ -29,10 +29,10 @@ def build(folder, page_size):
 
 
 def loads_with_large_pages(path):
-    if not shutil.which("qemu-aarch64") or not LOADER.exists():
+    if not shutil.which("qemu-aarch64") or not AARCH64_LD_SO.exists():
         skip_unless_in_ci("qemu-user or the aarch64 glibc is not installed")
     Path("libdemo.so").write_bytes(read_member(path, "demo/libdemo.so"))
-    return run_captured("qemu-aarch64", "-p", "65536", LOADER, "--list", "./libdemo.so").returncode == 0
+    return run_captured("qemu-aarch64", "-p", "65536", AARCH64_LD_SO, "--list", "./libdemo.so").returncode == 0
 
 
 @pytest.mark.parametrize(("page_size", "found"), [(4096, ["error[small-pages]"]), (65536, [])])

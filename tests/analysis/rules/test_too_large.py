@@ -85,6 +85,7 @@ def test_a_bad_size_is_refused(offline):
 @pytest.mark.parametrize("system", ["linux", "windows"])
 def test_the_bytes_are_counted_by_binary_and_by_architecture(offline, system):
     # `code` makes up GPU code, from a name and a number of lines.
+    # `fatbin_entry` makes the image for one target from that, and `compression=0` stores it uncompressed.
     ampere = code("a", 900)
     hopper = code("b", 100)
     first = fatbin(fatbin_entry("sm_80", ampere, compression=0), fatbin_entry("compute_90", hopper, compression=0))

@@ -84,6 +84,8 @@ def test_once_the_next_torch_is_out_the_last_that_works_is_found(offline, links,
     assert "undefined symbol" in install_and_get_error(tmp_path, faulty, newest)
     assert install_and_get_error(tmp_path, faulty, working) == ""
     assert checked.found == ["error[missing-symbol]", "warning[unbounded-torch]"]
+    # This is the range of releases that have the symbols. `older_untried` and `newer_untried` say whether a release
+    # just outside it may work too.
     assert checked.wheel["requires"]["torch"] == {
         "stable_abi": False,
         "oldest": "2.8",
@@ -126,6 +128,7 @@ def test_no_other_torch_is_downloaded_if_it_is_pinned_or_with_no_lowest(
     cuwheel, serve, links, tmp_path, requirement, flags
 ):
     publish(links, *EXPORTS)
+    # It serves `links` as a package index, and lists the requests for its files in `downloads`.
     index = make_index_handler(links)
     sources = ("--index-url", f"http://{serve(index)}/simple", "--cache-dir", tmp_path / "cache")
 

@@ -13,7 +13,7 @@ import pytest
 from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
-# A name that the machine's own CUDA cannot supply.
+# cuDSS is NVIDIA's sparse solver. It is not in the toolkit, so the machine's own CUDA cannot supply this name.
 NAME = "libcudss.so"
 REQUIRES = ["nvidia-cudss-cu12"]
 TO_CUDSS = "$ORIGIN/../nvidia/cu12/lib"  # a search path that leads to the dependency's folder
@@ -24,20 +24,20 @@ def cudss(links):
     return write_wheel(links, REQUIRES[0], files={f"nvidia/cu12/lib/{NAME}.0": compile_library(f"{NAME}.0")})
 
 
-def opening_from_python(folder, code):
+def write_wheel_that_runs(folder, code):
     binary = compile_extension(links=[compile_library(f"{NAME}.0")], rpath=TO_CUDSS)
     return write_demo_wheel(folder, binary, REQUIRES, init=f"import ctypes\nfrom . import _core\n{code}\n")
 
 
-def opening_from_c(folder, *names):
+def write_wheel_that_dlopens(folder, *names):
     calls = " || ".join(f'dlopen("{name}", 2)' for name in names)
     code = f"void *dlopen(const char *, int); int run(void) {{ return !!({calls}); }}"
     return write_demo_wheel(folder, compile_extension(code=code, rpath=TO_CUDSS), REQUIRES)
 
 
 def test_the_import_fails_although_the_library_is_loaded(offline, cudss, tmp_path):
-    faulty = opening_from_python(tmp_path / "faulty", f"ctypes.CDLL('{NAME}')")
-    healthy = opening_from_python(tmp_path / "healthy", f"ctypes.CDLL('{NAME}.0')")
+    faulty = write_wheel_that_runs(tmp_path / "faulty", f"ctypes.CDLL('{NAME}')")
+    healthy = write_wheel_that_runs(tmp_path / "healthy", f"ctypes.CDLL('{NAME}.0')")
 
     ran = offline("check", faulty)
 
@@ -61,12 +61,12 @@ def test_the_import_fails_although_the_library_is_loaded(offline, cudss, tmp_pat
 )
 @pytest.mark.usefixtures("cudss")
 def test_a_later_load_is_a_warning_unless_it_is_a_fallback(offline, tmp_path, code, found):
-    assert offline("check", opening_from_python(tmp_path, code)).found == found
+    assert offline("check", write_wheel_that_runs(tmp_path, code)).found == found
 
 
 def test_dlopen_is_a_warning_unless_it_tries_a_version_too(offline, cudss, tmp_path):
-    faulty = opening_from_c(tmp_path / "faulty", NAME)
-    healthy = opening_from_c(tmp_path / "healthy", NAME, f"{NAME}.0")
+    faulty = write_wheel_that_dlopens(tmp_path / "faulty", NAME)
+    healthy = write_wheel_that_dlopens(tmp_path / "healthy", NAME, f"{NAME}.0")
     call = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).run()"
 
     assert install_and_get_error(tmp_path, faulty, cudss, code=call) == "AssertionError"

@@ -98,7 +98,7 @@ def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp
 @pytest.mark.parametrize(
     ("version", "severities"), [("GLIBCXX_3.4.30", ["warning"]), ("GLIBCXX_3.4.29", ["note"]), ("GLIBCXX_3.4.21", [])]
 )
-def test_a_new_cxx_runtime_under_a_tag_with_no_floor_is_reported(offline, tmp_path, version, severities):
+def test_a_new_cxx_runtime_under_a_plain_linux_tag_is_reported(offline, tmp_path, version, severities):
     """The tag linux_x86_64 promises no oldest system. RHEL 9 lacks the first version, and RHEL 8 the second too."""
     runtime = compile_library("libstdc++.so.6", defines=("wait",), version=version)
     built = write_demo_wheel(tmp_path, compile_extension("wait", links=[runtime]))

@@ -24,6 +24,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each library that needs too new a driver: as an error with --driver, and otherwise mostly as a note."""
     severity = Severity.ERROR if context.promised_driver else Severity.NOTE
     cuda_files = [file for file in context.site.own if coverage.oldest_driver(file.binary)]
+    # A family is the builds of one library for several CUDA versions.
     for builds in variants.group_by_family(cuda_files):
         file = min(builds, key=lambda build: coverage.oldest_driver(build.binary))
         needed_driver = coverage.oldest_driver(file.binary)

@@ -41,6 +41,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
         if fails_for_other_major(context.baseline):
             scenario.skip(WRONG_MAJOR_REASON)
             return
+        # `with_dependents` adds the dependencies that require those packages, directly or not.
         for package in context.environment.with_dependents(context.library_providers):
             # A pinned package has no older version to try, and the wheel sets no bound on one that only --with brings.
             if pins_one_version(context.environment.allowed(package)) or package in context.environment.only_for_hosts:

@@ -56,9 +56,11 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 def _check_pathfinder_loads(context: EnvironmentContext) -> Iterator[Finding]:
     """Report a wheel that opens NVIDIA's libraries through cuda-pathfinder, and is installed with none of them.
 
-    Whether its import already does so often lies in compiled code, so this is only a warning.
+    cuda-pathfinder is NVIDIA's Python package that finds and loads those libraries.
+    Whether the wheel's import already does so often lies in compiled code, so this is only a warning.
     """
     environment = context.environment
+    # `component_of` gives the part of CUDA that a package holds, or None if the package is not NVIDIA's.
     if any(map(libraries.component_of, environment.releases)):
         return
     if any(failure.required for failure in context.baseline.failures):  # that failure is the clearer report
@@ -108,7 +110,8 @@ def _has_rule_of_its_own(context: EnvironmentContext, failure: LoadFailure) -> b
     """Return whether the library is one that neither a dependency nor a copy in the wheel would supply."""
     if failure.fault.importer and links_libpython.is_libpython(failure.fault.library):
         return True
-    # `find_text` looks for a text file that has the library's name.
+    # `find_text` looks for a text file that has the library's name. `explains` says whether the name only lacks its
+    # version, as libfoo.so does for libfoo.so.1.
     return bool(not_a_library.find_text(failure, context.baseline.site)) or unversioned_name.explains(context, failure)
 
 

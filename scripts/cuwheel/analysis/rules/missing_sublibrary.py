@@ -65,6 +65,7 @@ def _pattern_for_its_kind(sublibrary: File, opener: File) -> str:
     library = libraries.identify(sublibrary.name)
     if library is None or opener.folder != sublibrary.folder:
         return ""
+    # A component is the part of CUDA that a library belongs to, such as cuDNN.
     for kind in library.component.opens:  # patterns for the names of its sublibraries
         if fnmatch.fnmatchcase(library.name, kind):
             return f"{kind.removesuffix('*')}*.dll"

@@ -29,7 +29,8 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
     named_major = libraries.labelled_major(listing.name) or libraries.labelled_major(listing.version.local or "")
     if not named_major:
         return
-    # Each group is the builds of one library for several CUDA versions.
+    # Each group is the builds of one library for several CUDA versions. A forwarder is a library that offers nothing of
+    # its own, and only leads to another.
     for builds in variants.group_by_family(variants.without_forwarders(context.site.own)):
         majors_of_each = [cuda_majors.linked_majors(file.binary) for file in builds]
         if all(majors and named_major not in majors for majors in majors_of_each):

@@ -105,6 +105,7 @@ def _may_hold_a_need(folder: str, file: File) -> bool:
         library = libraries.identify(name)
         if library is None or is_for_whole_major:
             return True
+        # This is the name of the library's package without its -cuNN suffix, such as nvidia-cublas.
         if library.component.base_package.removeprefix("nvidia-") in folder_names:
             return True
     return False

@@ -71,6 +71,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         name = posixpath.basename(member)
         is_module = member in modules and not name.startswith("lib")
         is_opened = any(_opens(step, name) for step in (*wheel.script.steps, *wheel.script.function_steps))
+        # The needed steps are those that the import surely takes, and fails with.
         if any(_opens(step, name) for step in wheel.script.list_needed_steps(wheel.script.public_roots)):
             yield _report(wheel, member, Severity.ERROR)
         elif is_opened or is_module or name in mentioned or _leads_to_program(wheel, member):

@@ -12,7 +12,7 @@ from cuwheel.util.sizes import format_size, parse_size
 
 PYPI_LIMIT = 100 << 20  # for a project that has not asked for more
 GITHUB_LIMIT = 2 << 30  # for a file of a release
-_NEAR = 0.9  # of a limit
+_SHARE_OF_LIMIT_TO_WARN_AT = 0.9
 # Nobody exceeds PyPI's limit this many times over by accident. Such a project has a higher one, or publishes elsewhere.
 _FAR_OVER = 2
 
@@ -29,9 +29,9 @@ def judge_size(size: WheelSize, max_wheel_size: str, fits_its_index: bool, has_l
         yield _report(size, Severity.ERROR, f"which is {excess} over max-wheel-size ({max_wheel_size})")
     elif fits_its_index:
         return
-    elif size.bytes >= GITHUB_LIMIT * _NEAR:
+    elif size.bytes >= GITHUB_LIMIT * _SHARE_OF_LIMIT_TO_WARN_AT:
         yield _report(size, Severity.WARNING, "and a GitHub release refuses a file of 2 GiB (2.1 GB) or more")
-    elif size.bytes >= PYPI_LIMIT * _NEAR and not max_wheel_size and not has_label:
+    elif size.bytes >= PYPI_LIMIT * _SHARE_OF_LIMIT_TO_WARN_AT and not max_wheel_size and not has_label:
         severity = Severity.NOTE if size.bytes > PYPI_LIMIT * _FAR_OVER else Severity.WARNING
         problem = "and PyPI refuses a file over 100 MiB (104.9 MB) unless the project has a higher limit"
         yield _report(size, severity, problem, other_fix="; if it has a higher limit, set max-wheel-size to that")

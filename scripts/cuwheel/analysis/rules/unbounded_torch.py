@@ -38,6 +38,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     extension = TorchExtension(context)
     if not extension.symbols:
         return
+    # `is_stable` says that the wheel uses only the stable ABI.
     if extension.is_stable:
         yield from _check_floor(context, extension, allowed)
     elif sum(_allows(allowed, f"2.{minor}") for minor in _MINORS_TO_TRY) > 1:

@@ -61,10 +61,11 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
             oldest_glibc = max(promised_glibc, platforms.oldest_glibc())  # older systems are not modelled
             if finding := _check_system_versions(member, binary, oldest_glibc, retag):
                 too_new_by_member[member] = finding
-        elif finding := _check_unstated_floor(member, wheel, retag):
+        elif finding := _check_under_plain_linux_tag(member, wheel, retag):
             too_new_by_member[member] = finding
 
     for_other_vendors = variants.builds_for_other_vendors(context.site.own)  # no user of CUDA loads these
+    # A forwarder is a library that offers nothing of its own, and only leads to another.
     for_cuda = [file for file in variants.without_forwarders(context.site.own) if file not in for_other_vendors]
     for group in variants.group_by_family(for_cuda):  # the builds of one library for several CUDA versions
         findings = [too_new_by_member[file.member] for file in group if file.member in too_new_by_member]
@@ -103,6 +104,8 @@ def _import_needs(member: str, wheel: WheelFacts) -> bool:
     """Return whether importing the wheel is sure to open this file, or to import it."""
     filename = member.rpartition("/")[2]
     modules = tuple(find_extension_modules([member]))  # its name as a module, if it can have one
+    # `script` is an outline of the wheel's Python code, and a step is one action in it. These are the steps that surely
+    # run when users import the wheel's packages. An OPEN step loads a library by its path.
     for step in wheel.script.list_needed_steps(wheel.script.public_roots):
         if step.kind == StepKind.OPEN and filename in step.names:
             return True
@@ -181,7 +184,7 @@ def _check_system_versions(
     return RULE.make_finding(Severity.WARNING, message, fix, binary=member)
 
 
-def _check_unstated_floor(member: str, wheel: WheelFacts, retag: tuple[Retag, ...]) -> Finding | None:
+def _check_under_plain_linux_tag(member: str, wheel: WheelFacts, retag: tuple[Retag, ...]) -> Finding | None:
     """Report a binary that needs a new system, in a wheel whose tag, such as `linux_x86_64`, installs on any."""
     if not all(tag.startswith("linux_") for tag in wheel.listing.platforms):
         return None
@@ -222,7 +225,7 @@ def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
     oldest_minor = python_symbols.oldest_abi3_minor(wheel.listing.filename)
     if oldest_minor is None:
         return
-    always_imported = _find_always_imported_modules(wheel.script)  # `script` is an outline of its Python code
+    always_imported = _find_always_imported_modules(wheel.script)
     builds_by_stem = Counter(match["stem"] for match in map(_TAGGED_MODULE_FILE.fullmatch, wheel.binaries) if match)
     for module, member in wheel.script.extensions.items():
         match = _TAGGED_MODULE_FILE.fullmatch(member)
