@@ -57,7 +57,7 @@ class BuildFolders:
 
 def main():
     """Print the table."""
-    store = WheelStore(load({}).index_options)
+    store = WheelStore(load({}).package_source_options)
     with store.cache.scratch() as folder:
         builds = BuildFolders(folder, store)
         for python in (FIRST_PYTHON, *MORE_PYTHONS):  # this fetches the Python, its torch and the toolkit

@@ -43,7 +43,8 @@ def test_the_table_has_exactly_the_targets_that_nvcc_has(cuwheel, release):
 
     assert in_table == {*plain, *with_suffix}
     # nvcc's `all-major` is one architecture of each generation. The table has its list from each release on.
-    all_major = [sms for first, sms in load_table("toolkit")["all_major"].items() if first <= release][-1]
+    lists = load_table("toolkit")["all_major"]
+    all_major = [sms for first, sms in lists.items() if version_tuple(first) <= version_tuple(release)][-1]
     assert [gpu.sm for gpu in gpus.all_major(map(int, plain))] == all_major
 
 

@@ -6,6 +6,8 @@ dependencies, and its state file records what the previous sweep found.
 A job's report is the `Result` of the cuwheel command that it ran, with a `WheelResult` for each wheel. Cells are shown
 as a table, in which the `column` BUILD holds the builds and the other columns hold tests. A DROPPED cell is one that
 the plan gave no job.
+
+A build is "published" if its wheel is on the project's index already, so that the plan gave it no job.
 """
 
 import json

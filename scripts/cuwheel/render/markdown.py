@@ -67,7 +67,7 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
         yield matrix_tables.tabulate_reasons(result.cells)
     if result.matrix:
         yield matrix_tables.tabulate_jobs(result.matrix)
-    if result.cache:
+    if result.cache:  # how much disk cuwheel's own cache takes, from `cuwheel cache`
         yield tabulate_cache(result.cache)
     if result.publication:
         rows = [

@@ -78,6 +78,7 @@ def with_free_threaded_python(under_test: PackageUnderTest, held: contextlib.Exi
     """
     options = under_test.options
     # `wheel` is None for a package that is installed already.
+    # `base_python` is what a new environment is made from, and `existing_python` is in one that the user already has.
     if under_test.wheel is None or options.base_python or options.existing_python:
         return under_test
     # `release` identifies the wheel, and the store gives its listing: its file names and metadata.

@@ -112,10 +112,10 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
         add_requirements=bool(settings.default_major),
         only=settings.wrap_only,
         toolkit=toolkit,
-        stated_cuda=settings.cuda,
+        stated_cuda=settings.cuda,  # what the user says that the wheel was built with
         # Require at least the libraries of the build, and not just any that have the imported functions.
         no_older_than_build=settings.bounds == LowerBoundPolicy.BUILD,
-        drop_signature=settings.drop_signature,
+        drop_signature=settings.drop_signature,  # a signed DLL may be edited, and loses its code signature
         collapse=settings.collapse,
         aliases=tuple(sorted(set(map(parse_alias, settings.aliases)))),
         promises=promises,
@@ -149,7 +149,7 @@ def _write(wrapped: WrappedWheel, collapse: ForwarderPlan, folder: Path, store: 
         str(path),
         summary.describe_binaries(written_facts),
         edits=wrapped.edits,
-        wrapping=wrapped.reports or None,
+        wrapping=wrapped.reports or None,  # for each wrapper, its libraries and the CUDA majors that it serves
         redundant=collapse.left_in_place or None,
         collapsing=collapse.describe(),
     )

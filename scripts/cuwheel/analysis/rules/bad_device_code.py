@@ -2,6 +2,8 @@
 
 `cuwheel smoke`, which tests a wheel on a real GPU, reports it. `cuwheel check` does not look for it. It is declared
 here so that it can be silenced, and described in a SARIF report.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from cuwheel.analysis.rule import Rule

@@ -3,6 +3,8 @@
 `context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
 `binary`. A `Finding` is one reported fault. Its `fix` is advice in words, and its `auto_fixes` are edits that `cuwheel
 patch` can make.
+
+A wheel is "wrapped" if `cuwheel wrap` has made it open CUDA's libraries at their first call.
 """
 
 from collections.abc import Iterator

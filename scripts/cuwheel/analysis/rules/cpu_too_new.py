@@ -5,6 +5,8 @@ AVX-512 in a file that never asks the CPU for its features is recognised.
 
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. Those in
 `site.own` are the wheel's, and a `member` is a path in the wheel.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 import re

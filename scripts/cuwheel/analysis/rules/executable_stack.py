@@ -4,6 +4,8 @@
 `binary`. The "baseline" is a simulated import with the newest dependencies. A "chain" lists binaries of which each
 loaded the next. A `Finding` is one reported fault. Its `fix` is advice in words, and its `auto_fixes` are edits that
 `cuwheel patch` can make.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

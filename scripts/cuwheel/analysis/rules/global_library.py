@@ -2,6 +2,9 @@
 
 `cuwheel smoke`, which installs and runs a wheel, and `cuwheel doctor`, which diagnoses an installed package, report it.
 It is declared here so that it can be silenced, and described in a SARIF report.
+
+A binary is "optional" if the package can be imported and used without it. A wheel is "wrapped" if `cuwheel wrap` has
+made it open CUDA's libraries at their first call.
 """
 
 from cuwheel.analysis.rule import Rule

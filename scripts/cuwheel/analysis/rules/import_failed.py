@@ -2,6 +2,8 @@
 
 `cuwheel smoke`, which installs and runs a wheel, and `cuwheel doctor`, which diagnoses an installed package, report it.
 It is declared here so that it can be silenced, and described in a SARIF report.
+
+A wheel is "wrapped" if `cuwheel wrap` has made it open CUDA's libraries at their first call.
 """
 
 from cuwheel.analysis.rule import Rule

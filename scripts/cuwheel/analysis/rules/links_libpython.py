@@ -7,6 +7,8 @@ The "baseline" is a simulated import with the newest dependencies, and its `site
 `LoadFailure` is a load that fails in it. `auto_fixes` are edits that `cuwheel patch` can make. The "plain install" is
 the wheel with only the extras that the user named. A binary's `needs` are the libraries that it links, and its `member`
 is its path in the wheel.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 import posixpath

@@ -7,6 +7,8 @@ with the newest versions, and a "scenario" is the entry in the report that says 
 that all the requirements permit. A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause.
 It is `required` if the wheel cannot work without that load. `new_failures` are those that the baseline does not have. A
 `Require` is the edit with which `cuwheel patch` raises a bound.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

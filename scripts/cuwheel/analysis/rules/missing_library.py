@@ -6,6 +6,8 @@ binaries. A failure is `required` if the wheel cannot work without that load. A 
 A failure's `fault` is its cause, and the fault's `importer` is the binary that needs the library. A `Require` is the
 edit with which `cuwheel patch` adds a dependency. A "scenario" is the entry in the report that says how a test went,
 and a check of the "plain install" is not repeated for each extra.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

@@ -5,6 +5,8 @@ binary that needs the symbol, and its "provider" is the library that should defi
 
 A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause. The `site` holds the installed
 binaries, and its "own" binaries are the wheel's.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

@@ -8,6 +8,8 @@ the library that was loaded for it (the "provider").
 
 A `site` holds the installed binaries, and its "own" binaries are the wheel's. A `LoadFailure` is a load that fails in
 the simulation, and its `fault` is the cause. A library's `majors` are those in which it has that file name.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

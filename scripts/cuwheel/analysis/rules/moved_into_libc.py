@@ -9,6 +9,8 @@ is one of the wheel's, and its `member` is its path there. A "need" is a library
 An "attempt" is one load in the simulation, and the relevant ones leave out builds that the package would not pick.
 `BinaryImportance` gives the severity of a fault in a binary. "Plain install" means that the check is not run for each
 extra.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

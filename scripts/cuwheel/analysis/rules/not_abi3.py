@@ -3,6 +3,8 @@
 A Python is given by its minor version: 12 for 3.12. The "baseline" is a simulated import with the newest dependencies,
 and its `site` holds the installed binaries. Those in `site.own` are the wheel's, and a `member` is a path in the wheel.
 The "admitted" Pythons are those that both the wheel's tag and its Requires-Python allow.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 import re

@@ -6,6 +6,8 @@ installed binaries. `auto_fixes` are edits that `cuwheel patch` can make.
 
 OLDER_MODULE is what NumPy's import_array() imported before NumPy 1.16, and pybind11 before 2.12. Only import_array()
 has the text IMPORT_ARRAY_ERROR, which tells the two apart.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

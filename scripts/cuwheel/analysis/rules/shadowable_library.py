@@ -10,6 +10,8 @@ All loading is simulated. The "baseline" is the simulation with the newest depen
 A `File` is an installed binary, and a simulation's `site` holds them all. A `LoadFailure` is a load that fails in the
 simulation, and its `fault` is the cause. A `Release` is one version of a package on the index. A finding's `fix` is
 advice in words, and its `auto_fixes` are edits for `cuwheel patch`.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterable, Iterator

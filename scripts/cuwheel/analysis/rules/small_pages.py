@@ -3,6 +3,8 @@
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A Jetson
 is one of NVIDIA's embedded computers, with a Tegra GPU and 4 KB pages. Grace is NVIDIA's aarch64 CPU for servers. An
 "own" binary is one of the wheel's, and its `member` is its path there.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator

@@ -4,6 +4,8 @@ A framework is a package such as torch, which many wheels leave out on purpose s
 wheel is then checked beside it, and `context.assumed_frameworks` lists those. The "plain install" is the wheel with
 only the extras that the user named. The "baseline" is a simulated import of it, whose `site` holds the installed
 binaries. A `LoadFailure` is a load that fails there, and is `required` if the wheel cannot work without that load.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator, Mapping

@@ -5,6 +5,8 @@ fault's "importer" is the binary that needs the library. The automatic fixes are
 
 A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause. A `member` is a file's path in its
 wheel. A binary's `chain` is the binaries that led to it, so the first is the one that started the load.
+
+A binary is "optional" if the package can be imported and used without it.
 """
 
 from collections.abc import Iterator
