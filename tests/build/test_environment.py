@@ -2,6 +2,8 @@
 
 A component is a part of the CUDA toolkit that can be installed separately. A job is allowed 2 GiB of memory, or 4 GiB
 in a build against torch.
+
+The marker `quick` is on tests that need no download, and `-m quick` runs only those.
 """
 
 import os

@@ -20,7 +20,8 @@ from tests.support.kit import (
 # Python code after which `core` is the extension module as a library, so that its C functions can be called.
 CODE_TO_LOAD_EXTENSION = "import ctypes, os, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
 
-# What each library's entry function returns when the library is absent, in the order of `standins.CUDA_LIBRARY_NAMES`.
+# What each library's entry function returns when the library is absent, in the order of `standins.CUDA_LIBRARY_NAMES`:
+# cuBLASLt, cuBLAS, NVRTC, nvJitLink, cuSPARSE, cuSOLVER, cuFFT and cuRAND.
 FAILURE_STATUSES = [1, 1, 11, 6, 1, 1, 7, 203]
 
 

@@ -100,6 +100,7 @@ def index(
                 sources = {wheel.sha256: index_folder.root / wheel.path for wheel in before if not wheel.url}
                 sources |= {one.wheel.sha256: one.source for one in local if one.source}
                 warnings += add_variants(contents, sources, scratch, store)
+                # A wheel with no CUDA and no local version gets no variant, as every installer finds it anyway.
                 warnings += explain_needless_variants(one.wheel for one in local)
             contents.remove_orphaned_variants()
 

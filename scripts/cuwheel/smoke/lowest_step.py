@@ -45,7 +45,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
             return StepOutcome.skipped(_NOTHING_LOWER)
         environment = under_test.create_environment("lowest")
         # The wheel goes in alone first, so that uv's lasting cache gets no copy of a local build.
-        under_test.add_wheel_to(environment)
+        under_test.install_wheel_alone(environment)
         wheel, *hosts = under_test.requirements(package.extras)  # the hosts are the packages of --with
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
         installation = environment.install(requirements, "--resolution=lowest-direct", "--no-build")

@@ -137,7 +137,7 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     # The wheel's requirements outside any extra may install a newer major too, which the wrapper would prefer.
     environment.variables[MAJOR_VARIABLE] = str(major)
     try:
-        under_test.add_wheel_to(environment)
+        under_test.install_wheel_alone(environment)
         installation = environment.install(under_test.requirements(extras))
     except ServerOutageError:  # a server failed, which says nothing of this major
         raise

@@ -96,7 +96,7 @@ class PackageUnderTest:
             path = plain_copy
         return [f"{self.wheel.release.name}[{','.join(extras)}] @ {path.as_uri()}", *self.options.import_options.with_]
 
-    def add_wheel_to(self, environment: PythonEnvironment) -> None:
+    def install_wheel_alone(self, environment: PythonEnvironment) -> None:
         """Install the wheel alone, so that a later install of `requirements` adds only the other packages.
 
         uv would keep an unpacked copy of each new build for ever, so a local wheel gets a cache that ends with the run.
@@ -136,7 +136,7 @@ class PackageUnderTest:
             raise InputError(
                 f"{file_name} cannot be installed on this machine with this Python; --with-python chooses another"
             )
-        self.add_wheel_to(environment)
+        self.install_wheel_alone(environment)
         installation = environment.install(self.requirements(self.extras))
         return self.as_installed_in(environment, installation, self.extras)
 
