@@ -10,21 +10,26 @@ From the shared fixtures and helpers:
   `demo._core`.
 - `compile_library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
 - `zig_cache` is the filled cache of zig, which compiles the wrapper.
+- `offline_build` is `offline` with a CUDA toolkit in the cache. `publish_cublas` puts a tiny cuBLAS into `links`, the
+  folder of wheels that they see, and `extension_calling` compiles an extension module that calls it.
 """
 
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.kit import (
     compile_extension,
     compile_library,
     library_versioned_by_soname,
+    read_requires_dist,
     run_python,
     unzip_wheels,
     write_demo_wheel,
     write_wheel,
 )
+from tests.support.wrapping import extension_calling, publish_cublas
 
 
 def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tmp_path, zig_cache, monkeypatch):
@@ -49,6 +54,19 @@ def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tm
     assert wrapper.startswith("libcuwheel")
     assert vendored.startswith("libhelper")
     assert run_python("import demo", site).returncode == 0
+
+
+@pytest.mark.parametrize("init", ["from . import _core", ""], ids=["loaded at the import", "loaded later"])
+def test_an_undeclared_cuda_library_is_required_without_an_extra(offline_build, links, tmp_path, init):
+    publish_cublas(links, 13, "13.0.0.19")
+    built = write_demo_wheel(tmp_path, extension_calling("cublas", major=13), init=init)
+
+    ran = offline_build("repair", built)
+
+    assert ran.code == 0, ran.out
+    assert ran.findings("missing-library") == []
+    without_extra = [requirement for requirement in read_requires_dist(ran.path) if "extra" not in requirement]
+    assert [Requirement(requirement).name for requirement in without_extra] == ["nvidia-cublas"]
 
 
 def test_a_library_of_the_wheel_that_a_binary_cannot_find_does_not_stop_the_vendoring(offline, tmp_path, monkeypatch):

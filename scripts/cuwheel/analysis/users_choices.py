@@ -24,6 +24,9 @@ def name_curing_extras(
     failures = plain.baseline.failures
     # Each failure is an attempt to load a binary. One of the tier ON_DEMAND is made only after the import.
     needed_at_import = {failure.fault.library for failure in failures if failure.attempt.tier != LoadTier.ON_DEMAND}
+    # `cuwheel wrap` adds an extra for each CUDA major. If it recorded a `default` major, that one is to need no extra.
+    wrapped_libraries = plain.baseline.site.root.wrapped
+    promised = {wrapped.sonames_by_major.get(wrapped.default) for wrapped in wrapped_libraries}
     for finding in findings:
         if finding.rule != "missing-library" or finding.library is None:
             yield finding
@@ -35,7 +38,7 @@ def name_curing_extras(
             continue
         extras = " or ".join(curing)
         message = f"{finding.message} The extra {extras} installs it."
-        if finding.severity == Severity.ERROR and finding.library in needed_at_import:
+        if finding.severity == Severity.ERROR and finding.library in needed_at_import | promised:
             yield replace(
                 finding, message=message, fix=f"{finding.fix}; or if users must choose an extra, give --extra"
             )
