@@ -18,7 +18,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from measure import measure_command, measure_in_turns, print_table_head, print_table_row
+from measure import measure_command, median_costs_in_turns, print_table_head, print_table_row
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
@@ -144,7 +144,7 @@ def measure_entry(proxy, name, patterns, command):
 
     fetched = megabytes_through(proxy, fetch)
     saving = pack("entry", patterns)
-    fetching, restoring = measure_in_turns([fetch, restore], ROUNDS)
+    fetching, restoring = median_costs_in_turns([fetch, restore], ROUNDS)
     sizes = [f"{megabytes:.0f}" for megabytes in (fetched, os.path.getsize("entry") / 1e6)]
     times = [f"{cost.wall:.1f}" for cost in (fetching, restoring, saving)]
     print_table_row(name, *sizes, *times, f"{fetching.wall / restoring.wall:.1f}x")

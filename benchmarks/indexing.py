@@ -11,7 +11,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measure import CUWHEEL, measure_command, measure_in_turns, print_table_head, print_table_row
+from measure import CUWHEEL, measure_command, median_costs_in_turns, print_table_head, print_table_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -56,7 +56,9 @@ def main():
             write_wheels(folder, count)
         print_table_head("run", *(f"CPU s, {count:,} wheels" for count in COUNTS), "ratio", "peak MB")
         print_costs("list all in a new index", *(measure_index(folder, folder / "dist") for folder in folders))
-        print_costs("add one", *measure_in_turns([partial(measure_adding_one, folder) for folder in folders], ROUNDS))
+        print_costs(
+            "add one", *median_costs_in_turns([partial(measure_adding_one, folder) for folder in folders], ROUNDS)
+        )
 
 
 if __name__ == "__main__":

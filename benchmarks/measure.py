@@ -70,7 +70,7 @@ def median_cost(costs):
     return replace(middle, megabytes=max(cost.megabytes for cost in fastest_first))
 
 
-def measure_in_turns(measurements, rounds):
+def median_costs_in_turns(measurements, rounds):
     """Call each of the `measurements` once in every round, and return the median cost of each.
 
     A shared machine's speed drifts, and taking turns exposes every measurement to the same drift.

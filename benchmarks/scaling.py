@@ -15,7 +15,7 @@ import zipfile
 from functools import partial
 from pathlib import Path
 
-from measure import CUWHEEL, measure_in_turns, measure_on_unseen_wheel, print_table_head, print_table_row
+from measure import CUWHEEL, measure_on_unseen_wheel, median_costs_in_turns, print_table_head, print_table_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -90,7 +90,7 @@ def measure_growth(name, scratch):
     for command in (("check",), ("patch", "-o", scratch / "out")):
         # "Unseen" means that the file is touched before each run, so that cuwheel's cache does not know it.
         measurements = [partial(measure_on_unseen_wheel, wheel, *CUWHEEL, *command, *flags) for wheel in wheels]
-        small, large = measure_in_turns(measurements, ROUNDS)
+        small, large = median_costs_in_turns(measurements, ROUNDS)
         print_table_row(
             name,
             command[0],

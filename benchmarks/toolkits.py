@@ -16,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import CUWHEEL, measure_command, measure_in_turns, median_cost, print_table_head, print_table_row
+from measure import CUWHEEL, measure_command, median_cost, median_costs_in_turns, print_table_head, print_table_row
 
 from cuwheel import config
 from cuwheel.host import conda_prefixes
@@ -69,7 +69,7 @@ def compare_installs(micromamba, folder, flags):
         shutil.rmtree(folder, ignore_errors=True)
         return measure_command(*command)
 
-    cold = measure_in_turns([lambda: measure_cold(by_micromamba), lambda: measure_cold(by_cuwheel)], COLD_ROUNDS)
+    cold = median_costs_in_turns([lambda: measure_cold(by_micromamba), lambda: measure_cold(by_cuwheel)], COLD_ROUNDS)
     cached = median_cost(measure_command(*by_cuwheel) for _ in range(CACHED_RUNS))
     return [*cold, cached]
 

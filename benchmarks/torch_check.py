@@ -6,8 +6,8 @@ from measure import (
     CUWHEEL,
     fetch_torch_wheel,
     measure_command,
-    measure_in_turns,
     measure_on_unseen_wheel,
+    median_costs_in_turns,
     print_comparison,
 )
 
@@ -25,7 +25,7 @@ def main():
         "check, repeated with --no-index": lambda: measure_command(*check, wheel, "--no-index"),
     }
     # Each round runs every measurement once, and a cost is the median over the rounds.
-    costs = measure_in_turns(measurements.values(), ROUNDS)
+    costs = median_costs_in_turns(measurements.values(), ROUNDS)
     print_comparison(dict(zip(measurements, costs, strict=True)))
 
 

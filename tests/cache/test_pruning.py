@@ -16,6 +16,7 @@ From the shared fixtures and helpers:
 - `PLATFORM_FLAGS` ask for a Linux toolkit even on Windows.
 - `serve` starts an HTTP server on loopback.
 - The command `smoke` installs and imports a wheel. Its step `gpu-test` runs the test command.
+- The cache's folder `views` holds a folder of links for each toolkit that a build has used.
 """
 
 import json

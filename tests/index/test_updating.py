@@ -174,6 +174,7 @@ def test_an_index_inside_another_is_left_alone(add, offline):
         (json.dumps(SCHEMA_1).replace("old-", "../old-"), "is damaged"),
         (json.dumps(SCHEMA_1).replace('"size"', '"subfolder": "..", "size"'), "is damaged"),
         (json.dumps(SCHEMA_1).replace('"size"', '"variant_json": "[]", "size"'), "is damaged"),
+        # `gpus` must map architectures, such as sm_90, to the oldest driver that runs the wheel on each.
         (json.dumps(SCHEMA_1).replace('"size"', '"needs": {"gpus": {"H100": 1}}, "size"'), "is damaged"),
     ],
 )

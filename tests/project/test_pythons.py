@@ -40,7 +40,8 @@ def test_the_locks_have_wheels(version, platform):
     uv = Uv(Settings().package_source_options)
     target = (f"--python-version={version}", f"--python-platform={platform}")
 
-    # With no `files` and empty `UvOverrides`, this is a plain `uv pip compile` of the pins.
+    # With no constraints `files`, and no URLs or requirements to force on uv, this is
+    # a plain `uv pip compile` of the pins.
     resolved = uv.compile(list(read_pins()), "--no-deps", *target, files={}, corrections=UvOverrides())
 
     assert "lief==" in resolved.stdout, resolved.log.message

@@ -27,7 +27,7 @@ def settings(tmp_path):
 def test_install_returns_the_toolkit_if_given_a_result_and_otherwise_a_new_result(settings):
     given_result = Result()
 
-    new_result = toolkit.install("12.6", [], settings)
+    new_result = toolkit.install("12.6", [], settings)  # the list is of further components, such as cublas
     installed = toolkit.install("12.6", [], settings, given_result)
 
     assert installed.version == "12.6.3"

@@ -6,6 +6,9 @@ An `Installation` lists the distributions of a Python environment. An `Environme
 dependencies, a `SitePackagesOnDisk` gives the model the binaries on disk, and a `Machine` gives it the search paths.
 The resulting `LoadSimulation` has an "attempt" for each load. A `LoadFailure` is an attempt that goes wrong. Its
 `fault` is the cause, and it is `required` if the package cannot work without that load.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
+`listing` has its name, version, requirements and file names.
 """
 
 import os

@@ -2,6 +2,8 @@
 
 Duplicates are dropped, and the most severe come first. Findings that the `ignore` setting silences go in a separate
 list.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import fnmatch

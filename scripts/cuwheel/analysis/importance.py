@@ -10,6 +10,8 @@ The simulation's `site` holds the installed binaries, each a `File` whose `membe
 
 An attempt is `certain` unless it is under a condition that cannot be decided. If it is `at_first_call`, its faults
 show only when a function of its `target`, the loaded file, is called.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import fnmatch

@@ -6,6 +6,8 @@ any of them does. Each group becomes a `File`, the record of an installed binary
 
 `WheelFacts` is what was read from the wheel, and a `member` is a file's path in it. A "family" is the files whose paths
 differ only in the GPU that they name.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import re

@@ -5,6 +5,8 @@ users their kernels. A GPU or a driver that may be newer than the catalog is all
 
 The catalog is cuwheel's tables of GPUs and drivers. `WheelFacts` is what was read from a wheel. "Variants" are builds
 of one library for several CUDA versions, of which only one must serve a GPU.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from cuwheel.analysis import coverage

@@ -5,6 +5,8 @@ wheel's maintainer should not have to edit the wheel for a library that it does 
 
 A "component" is a part of CUDA that NVIDIA publishes as one package, such as cuBLAS. A "wrapper" is a library from
 `cuwheel wrap` that opens one of NVIDIA's libraries at the first call.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Collection

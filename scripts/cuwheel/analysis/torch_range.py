@@ -8,6 +8,8 @@ the `site` of that holds the installed binaries. A wheel's "facts" are what was 
 
 A "minor" is a series of releases, such as 2.9, and a release "works" if it has every symbol. "The table" is cuwheel's
 list of the release that brought each stable function. A "label" is a wheel's local version, such as +cu128.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import re

@@ -1,6 +1,8 @@
 """Choose CMake's generator on Windows. Ninja needs nothing but nvcc; Visual Studio's needs NVIDIA's MSBuild files.
 
 A `Toolset` is one installed version of Microsoft's compiler, MSVC. Its `studio` is the folder of its Visual Studio.
+
+A component is one part of the CUDA toolkit, such as cublas.
 """
 
 import re

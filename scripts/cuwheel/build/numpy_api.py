@@ -1,6 +1,8 @@
 """Add a requirement on NumPy to a wheel whose extension modules use NumPy's C API without declaring it.
 
 Such a module imports NumPy when it loads. Its author seldom notices, because NumPy is installed where it was built.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from packaging.utils import canonicalize_name

@@ -46,6 +46,7 @@ def expand_label_and_suffix(options: BuildOptions, placeholders: Placeholders) -
     for entry in options.build_environment:
         name, _, template = entry.partition("=")
         placeholders.fill(template, f"--build-environment {name}")
+    # Unlike `fill`, this quotes each value for a shell, and leaves other braces alone.
     placeholders.fill_command(options.before_build, "--before-build")
     label = placeholders.fill(options.label, "--label")
     name_suffix = placeholders.fill(options.name_suffix, "--name-suffix")

@@ -4,6 +4,8 @@ The DLLs are chosen here, and delvewheel is shown only those. Their names are co
 
 `WheelFacts` is what was read from the wheel. A `Binary` is the record of one PE file: its `imports` and `delayed`
 (delay imports) have a group for each DLL, and its `defects` say how it is damaged.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import functools

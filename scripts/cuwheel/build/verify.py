@@ -8,6 +8,8 @@ names among its strings, which it may open at run time.
 
 A `Job` is all that went into one run of the backend. Its `toolkit` is None for a build without CUDA, and its `torch` is
 None if cuwheel chose no torch for it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import re

@@ -5,6 +5,8 @@ a wheel. The `WheelStore` downloads wheels, and caches their "facts": what was r
 
 The setting `first_wins` has patterns for the files that may differ between the parts, of which the first part's copy is
 taken. With `py3_none`, the combined wheel is tagged for every Python.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import copy

@@ -2,6 +2,9 @@
 
 The parts, the wheels that were given, must be of one release. They are joined if one user could install them all: they
 are for one system and CPU, one Python and one torch. A label is a local version, such as the `cu128` of 1.0+cu128.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
+`listing` has its name, version, requirements and file names.
 """
 
 import functools

@@ -2,6 +2,8 @@
 
 A part is one of the wheels that are joined, and a member is a file in it. Two members clash if they are installed at
 one path and differ. A `Group` holds the parts of one combined wheel, and its `stem` names the .dist-info folder.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 import hashlib

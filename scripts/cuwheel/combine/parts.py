@@ -1,4 +1,7 @@
-"""Describe a part: one of the wheels that are joined. A member is a file in it, named by its path there."""
+"""Describe a part: one of the wheels that are joined. A member is a file in it, named by its path there.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
+"""
 
 import fnmatch
 from collections.abc import Iterable

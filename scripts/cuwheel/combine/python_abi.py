@@ -1,6 +1,8 @@
 """Refuse to tag a wheel `py3-none` if anything in it depends on the version of Python.
 
 A part is one of the wheels that are joined. A `Binary` is what was read from one of its ELF or PE files.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 import re

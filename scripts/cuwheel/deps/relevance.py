@@ -8,6 +8,8 @@ binaries and its `script`: the steps, such as imports and library loads, that it
 
 An `Environment` is the wheel being checked, its `root`, with the dependencies that were resolved for it. A host is a
 package that users install beside the wheel although it is not required, such as torch.
+
+A component is one part of the CUDA toolkit, such as cublas.
 """
 
 import posixpath

@@ -5,6 +5,8 @@ A `Link` is a file on an index's page. A `UvAudit` runs uv again if a failed req
 hands uv `UvOverrides`, which include the true requirements of the wheels that were given to `audit.state`.
 
 A `WheelListing` is a wheel's file names and metadata, such as its requirements.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 import contextlib

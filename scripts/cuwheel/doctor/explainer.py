@@ -10,6 +10,9 @@ The `RealImport` records an actual import in a child process. The `LoadSimulatio
 empty for a file from outside the environment. A `LoadedBinary` is a `File` in the simulated process, and its
 `found.how` says which search path led to it. The result is a `Finding`: a reported problem, whose `rule` names its
 kind.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
+`listing` has its name, version, requirements and file names.
 """
 
 import os

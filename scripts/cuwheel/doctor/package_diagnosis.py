@@ -9,6 +9,8 @@ failed.
 
 A `LoadFailure` is a load that fails in the simulation. Its `fault` is the cause, and it is `required` if the package
 cannot work without that load. `at_first_call` marks a load that happens only when a CUDA function is first called.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 from collections.abc import Iterator, Mapping

@@ -3,6 +3,8 @@
 An `Offer` is a wheel of the index, with the systems, Pythons and torches that it is for. A `Machine` is what is known
 of the user's. An `Installation` lists what a Python environment has, and the `Runner` describes the driver and GPUs.
 An offer's `needs.cuda` is the CUDA that it uses, if any. NO_CUDA is the word `cpu`, which stands for a CPU-only torch.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import re

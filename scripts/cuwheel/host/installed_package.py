@@ -6,6 +6,9 @@ inside its wheel.
 An `Installation` lists the environment's distributions in `releases`, and the distribution that installed each binary
 in `owners`. A `Mapped` describes a loaded CUDA library. Its `package` is the distribution that installed it, or None
 for a "global" library, such as one from the machine's CUDA toolkit.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
+`listing` has its name, version, requirements and file names.
 """
 
 import fnmatch

@@ -5,6 +5,9 @@ is an outline of its Python code. A "wrapper" is a library that `cuwheel wrap` a
 
 The probe is the script that really imports the package and loads its binaries, in another process. The "site" holds the
 installed binaries of all packages, and a package's `facts` are what was read from its files.
+
+A wheel's `listing` has its name, version, requirements and file names. `variants` deals with the builds of one library
+for several CUDA or torch versions.
 """
 
 import os

@@ -9,6 +9,8 @@ file's path inside its wheel, a "finding" is a fault to report, and a CUDA "majo
 The import is called real to tell it from the simulated import of `cuwheel check`. A `File` is one of the package's
 installed binaries. A `Mapped` is a loaded CUDA library, with its path and the distribution that installed it.
 `package.facts.wrapped` has a record for each CUDA library that a wrapper stands in for.
+
+`variants` deals with the builds of one library for several CUDA or torch versions.
 """
 
 import os

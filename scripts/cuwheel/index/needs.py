@@ -6,6 +6,8 @@ driver whether the wheel's kernels run. A "wrapped" wheel chooses among several 
 
 `releases.major_floor` gives the oldest driver that runs a major. In a grid, NATIVE means that the wheel has machine
 code for the GPU, and JIT that the driver must first compile its PTX.
+
+`variants` deals with the builds of one library for several CUDA or torch versions.
 """
 
 import re

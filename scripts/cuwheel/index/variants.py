@@ -7,6 +7,9 @@ the properties of all the variants of a version. The `nvidia` properties are tho
 `IndexContents` is the index's list of wheels, and a `WheelToAdd` is one that is to be listed. A wheel's `needs` say
 what it needs of a machine. An "offer" is a listed wheel that can be recommended to users, and `rank_wheel_offers`
 returns those in the order in which the install page prefers them.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
+`listing` has its name, version, requirements and file names.
 """
 
 import hashlib

@@ -4,6 +4,8 @@ The outline, `wheel.script`, reduces each module to "steps" such as "import this
 load a binary is carried out in the model, and recorded as an `Attempt`. An attempt's "tier" says how much its failure
 matters, and a "site" is the binaries of all the installed wheels. "Variants" are builds of one library for several CUDA
 versions, and together they form a "family".
+
+A component is one part of the CUDA toolkit, such as cublas.
 """
 
 from collections.abc import Iterable

@@ -11,6 +11,9 @@ only when one of its functions is first called.
 
 An attempt `is_guessed` if no Python code was seen to load its `target`, the binary that it opens. With `at_first_call`,
 its faults show only when a function of the target is called.
+
+A wheel's `listing` has its name, version, requirements and file names. A component is one part of the CUDA toolkit,
+such as cublas.
 """
 
 import fnmatch

@@ -3,6 +3,9 @@
 Nothing is installed: the paths are made up, under /environment, and have forward slashes for Windows too.
 
 A "member" is a file's path inside its wheel, and `WheelFacts` is all that was read from a wheel.
+
+A wheel's `listing` has its name, version, requirements and file names. A component is one part of the CUDA toolkit,
+such as cublas.
 """
 
 import posixpath

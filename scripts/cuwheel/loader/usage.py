@@ -8,6 +8,8 @@ A "site" is the environment's binaries. `site.root` is the wheel being checked, 
 "script" is the outline of a wheel's Python code, as a sequence of steps such as "import this" or "dlopen that". A
 "runner" replays steps in one modelled process. An attempt's "tier" says how much its failure matters: the lower, the
 more. "Variants" are builds of one library for several CUDA versions. `file.package` is a distribution's name.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterator

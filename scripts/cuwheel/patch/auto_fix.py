@@ -9,6 +9,8 @@ A member is a file in the wheel, named by its path there. Two fixes add generate
 
 A finding's `remedies` are its fixes, each an `AutoFix`, and its `rule` names the kind of fault. The `Analyser` runs the
 check. The `EditPlan` collects the edits, with a `Change` for each binary that is edited.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterable

@@ -11,6 +11,8 @@ A `LocatedWheel` is a wheel's file on disk, a `Release` names that file to the s
 on one wheel. A `PlannedCopy` pairs an input with the file name that its output will have.
 
 The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import logging

@@ -1,4 +1,7 @@
-"""What a command found on this machine, or installed there. The field names are those of the JSON output."""
+"""What a command found on this machine, or installed there. The field names are those of the JSON output.
+
+A component is one part of the CUDA toolkit, such as cublas.
+"""
 
 from dataclasses import dataclass
 

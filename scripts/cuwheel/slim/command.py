@@ -5,6 +5,8 @@ the others are compressed with Zstandard if the promised driver can read that. A
 wheel's "facts" are what was read from it. The `WheelStore` downloads wheels and caches their facts.
 
 The "promised" GPUs and driver are those that the wheel must work with, as --arch and --driver name them.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import logging

@@ -20,6 +20,8 @@ CUDA library that a process loaded. A `Step` is one line of the report. The `Whe
 their "facts": what was read from their metadata, binaries and code.
 
 A MachineError says that this machine cannot do the test, so that the wheel is not blamed.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import contextlib

@@ -10,6 +10,9 @@ driver and GPUs.
 
 A `FatbinLoad` records how loading one fatbin went, and a `BinaryLoad` holds those of one binary. A `FatbinExemption` is
 a reason why a fatbin need not load. A `KernelsLoaded` is the report's summary of one binary on one GPU.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
+`variants` deals with the builds of one library for several CUDA or torch versions.
 """
 
 import re

@@ -6,6 +6,8 @@ imported the package, so they used the same copies of the libraries that the pac
 A `RealImport` records that process. Its `libraries` are the CUDA libraries that were loaded ("mapped"), and its
 `report` has what the process wrote as it ran. A `Step`, which is a name, a status and a reason, records one operation.
 A `StepOutcome` holds a step's status, a line for the user, and its findings: the faults of the wheel.
+
+A component is one part of the CUDA toolkit, such as cublas.
 """
 
 from collections.abc import Iterator, Sequence

@@ -8,6 +8,8 @@ the distribution that installed it.
 An `Installation` lists what one environment has, as a `Release` (one version) of each distribution. A `Resolver` asks
 the package index for other releases. The `Runner` describes this machine's driver and GPUs. A CUDA major is a version
 such as 12.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 from packaging.requirements import Requirement

@@ -15,6 +15,9 @@ without a driver. A `StepOutcome` holds a step's status, a line for the user, an
 
 A `Step` is just a name, a status and a reason. Here it records an "operation", a small test computation in one CUDA
 library, or a "skipped scenario", a major that could not be tried.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
+`listing` has its name, version, requirements and file names.
 """
 
 import logging

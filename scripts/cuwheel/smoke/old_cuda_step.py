@@ -8,6 +8,8 @@ import of the package in a child process, as opposed to the simulated import of 
 installed wheel, and its `libraries` are the CUDA libraries that it loaded. Each library's own `package` is the name of
 the distribution that installed it. The `Runner` describes this machine's driver and GPUs. A finding is a fault of the
 wheel, and its rule names the kind of fault.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 import os

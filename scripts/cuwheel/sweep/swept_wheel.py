@@ -6,6 +6,8 @@ A `LocatedWheel` is a wheel's file on disk, with the extras that the user's argu
 package index for releases, and resolves requirements for a `Target`: one platform and Python version.
 
 A MachineError says that the resolver or the network failed, which tells nothing about the wheel.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 from dataclasses import dataclass

@@ -5,6 +5,8 @@ part: a folder of the cache that is named after its SHA-256. A toolkit's tree is
 An artifact with `members` is no archive, but a set of files that are installed on this machine already.
 
 A "lock file" is the user's record of an offer, with hashes. Every other lock here keeps processes apart.
+
+A component is one part of the CUDA toolkit, such as cublas.
 """
 
 import json

@@ -9,6 +9,8 @@ templates must not change. `preloader` is the loader's counterpart for Linux, wh
 
 `wheel.script` is the outline of a wheel's Python code: its top-level modules (`roots`), its extension modules, and the
 steps with which it loads binaries. A "member" is a file's path inside the wheel.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import posixpath

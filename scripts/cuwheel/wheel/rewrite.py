@@ -3,6 +3,8 @@
 A member is a file in the wheel, named by its path there. Unchanged members are copied without being decompressed.
 `WheelFacts` is what was read from the wheel earlier. A `Change` is the set of edits to one binary. A `DeflatedContent`
 is a member's new bytes, already compressed, with their hash and sizes.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import copy

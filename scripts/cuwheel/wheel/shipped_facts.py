@@ -6,6 +6,8 @@ export. They take kilobytes, where learning them takes a download of up to a gig
 Each minor version of a package has one file, NAME-MAJOR.MINOR.jsonl.xz. Its first line is a list of the SHA-256 of each
 wheel, and each further line has the facts of one, in that order. Those wheels are much alike, so they compress well
 together.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import itertools

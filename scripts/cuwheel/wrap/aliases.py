@@ -6,6 +6,8 @@ although it was compiled once. A CUDA major is 12 or 13, say.
 A `File` is a binary, with its path in the wheel as `member`. A `BuildInterchangeability` knows each build's majors.
 An alias is added as a "forwarder", a library with no code that leads to the build. `variants.for_any_cuda` returns a
 name with `*` for each CUDA version in it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import posixpath

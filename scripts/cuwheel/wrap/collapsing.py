@@ -8,6 +8,9 @@ A `WrapPlan` says which wrappers a wheel gets, and a `WrappedWheel` holds the ch
 file's path in the wheel, and a `File` is a binary there.
 
 A `Collapsing` is the report's record of all this, and an `Edit` describes one changed file.
+
+A wheel's `listing` has its name, version, requirements and file names. `variants` deals with the builds of one library
+for several CUDA or torch versions.
 """
 
 import posixpath

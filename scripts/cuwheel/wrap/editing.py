@@ -11,6 +11,8 @@ each binary to edit. `Change.apply_to` only predicts the edited binary.
 
 Three records describe the outcome. An `Edit` is one line of the report, and a `Wrapping` is the report on one wrapper.
 A `Wrapped` is stored in the wheel, and tells later commands of one library that a wrapper stands in for.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import json

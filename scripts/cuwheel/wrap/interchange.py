@@ -9,6 +9,8 @@ A `WheelFacts` is what was read from a wheel. A `File` is one of its binaries, w
 A binary's `images` are its GPU code, and `forwarded_to` is its target if it is a forwarder. `variants.for_any_cuda`
 returns a path with `*` for each CUDA version in it. The catalog is cuwheel's record of the functions in each release of
 CUDA's libraries.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import posixpath

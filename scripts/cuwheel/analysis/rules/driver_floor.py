@@ -6,6 +6,8 @@ several CUDA versions, only the build with the lowest floor counts.
 
 `context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
 `binary`. A `Finding` is one reported fault.
+
+`variants` deals with the builds of one library for several CUDA or torch versions.
 """
 
 from collections.abc import Iterator

@@ -8,6 +8,8 @@ edit with which `cuwheel patch` adds a dependency. A "scenario" is the entry in 
 and a check of the "plain install" is not repeated for each extra.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterator

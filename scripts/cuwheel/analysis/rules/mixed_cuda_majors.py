@@ -10,6 +10,9 @@ A `site` holds the installed binaries, and its "own" binaries are the wheel's. A
 the simulation, and its `fault` is the cause. A library's `majors` are those in which it has that file name.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `listing` has its name, version, requirements and file names. `variants` deals with the builds of one library
+for several CUDA or torch versions.
 """
 
 from collections.abc import Iterator

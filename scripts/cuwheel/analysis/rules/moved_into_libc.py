@@ -11,6 +11,8 @@ An "attempt" is one load in the simulation, and the relevant ones leave out buil
 extra.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterator

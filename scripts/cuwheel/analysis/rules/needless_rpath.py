@@ -10,6 +10,8 @@ A `File` is an installed binary, and `site.own` lists the wheel's. A `Process` i
 binary's `chain` is the binaries that led to it, itself included. A search result's `path_owner` and `path_entry` say
 whose search path found the library, and which entry of it. `DropPaths` is the edit with which `cuwheel patch` removes
 entries.
+
+A component is one part of the CUDA toolkit, such as cublas.
 """
 
 import posixpath

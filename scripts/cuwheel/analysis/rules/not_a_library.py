@@ -10,6 +10,8 @@ among its strings that end in `.so`.
 
 The script's `steps` run when a module is imported, and its `function_steps` only when a function is called. Its
 `public_roots` are the packages that users import.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import posixpath

@@ -5,6 +5,8 @@ and its `site` holds the installed binaries. Those in `site.own` are the wheel's
 The "admitted" Pythons are those that both the wheel's tag and its Requires-Python allow.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 import re

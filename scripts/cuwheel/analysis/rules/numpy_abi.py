@@ -8,6 +8,8 @@ OLDER_MODULE is what NumPy's import_array() imported before NumPy 1.16, and pybi
 has the text IMPORT_ARRAY_ERROR, which tells the two apart.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterator

@@ -3,6 +3,8 @@
 A version is taken to work if its libraries have every symbol that the wheel uses. The "bounds" are the requirement's
 version specifiers, and a CUDA "major" is 12 for CUDA 12.4. The "baseline" is a simulated import with the newest
 dependencies, and a "scenario" is the entry in the report that says whether this check ran.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterator

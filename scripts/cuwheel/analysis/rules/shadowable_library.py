@@ -12,6 +12,8 @@ simulation, and its `fault` is the cause. A `Release` is one version of a packag
 advice in words, and its `auto_fixes` are edits for `cuwheel patch`.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports.
 """
 
 from collections.abc import Iterable, Iterator

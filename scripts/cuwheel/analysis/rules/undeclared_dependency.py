@@ -6,6 +6,8 @@ only the extras that the user named. The "baseline" is a simulated import of it,
 binaries. A `LoadFailure` is a load that fails there, and is `required` if the wheel cannot work without that load.
 
 A binary is "optional" if the package can be imported and used without it.
+
+A wheel's `listing` has its name, version, requirements and file names.
 """
 
 from collections.abc import Iterator, Mapping

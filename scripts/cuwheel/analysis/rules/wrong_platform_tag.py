@@ -5,6 +5,8 @@ That may be on another CPU architecture (a "machine"), on a system with too old 
 A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A
 `member` is a file's path in the wheel. A `Finding` is one reported fault. Its `auto_fixes`, stored as `remedies`, are
 edits for `cuwheel patch`, and a `Retag` is the edit that changes the platform tag.
+
+`variants` deals with the builds of one library for several CUDA or torch versions.
 """
 
 import re
