@@ -44,6 +44,8 @@ LINKERS = {
     "bfd": {"flags": ("-fuse-ld=bfd",)},
     # Packed relocations are a compact table, DT_RELR.
     "bfd with packed relocations": {"flags": ("-fuse-ld=bfd", "-Wl,-z,pack-relative-relocs")},
+    # The linker's own relocations stay in the file, as optimisers such as BOLT need. Some are for debug information.
+    "bfd with kept relocations": {"flags": ("-fuse-ld=bfd", "-g3", "-Wl,--emit-relocs,-z,pack-relative-relocs")},
     "gold": {"flags": ("-fuse-ld=gold",)},
     "lld": {
         "compiler": (sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.17", "-O1"),

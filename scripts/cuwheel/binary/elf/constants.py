@@ -41,6 +41,7 @@ PF_R = 4
 # A section's type and flags
 SHT_PROGBITS = 1
 SHT_STRTAB = 3
+SHT_RELA = 4
 SHT_HASH = 5
 SHT_DYNAMIC = 6
 SHT_NOBITS = 8

@@ -28,6 +28,7 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
     binary = lief.ELF.parse(str(source), options)
     if binary is None:
         raise DamagedBinaryError("LIEF cannot read it")
+    _disarm_link_time_relocations(binary)
     _move_section_table_to_end(binary, source.stat().st_size)
     _set_needs(binary, change)
     if change.search_path is not None:
@@ -41,6 +42,16 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
 def _is_for_large_pages(path: Path) -> bool:
     with path.open("rb") as stream:
         return demands.is_for_large_pages(ElfLayout(ByteSource(stream)))
+
+
+def _disarm_link_time_relocations(binary: lief.ELF.Binary) -> None:
+    """Keep LIEF from applying the relocations that `ld --emit-relocs` leaves in a file, which ld.so never reads.
+
+    LIEF would add its shift at each one's place. For debug information that is no address, so it would hit the code.
+    """
+    for relocation in binary.relocations:
+        if relocation.purpose == lief.ELF.Relocation.PURPOSE.NONE:
+            relocation.type = lief.ELF.Relocation.TYPE.X86_64_NONE  # LIEF skips it for every CPU
 
 
 def _move_section_table_to_end(binary: lief.ELF.Binary, file_size: int) -> None:

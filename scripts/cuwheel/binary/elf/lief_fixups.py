@@ -16,6 +16,7 @@ from cuwheel.binary.elf.layout import ElfLayout, Segment
 from cuwheel.binary.source import ByteSource
 
 _SH_ADDR_OFFSET = 16  # in a section header. sh_offset follows it.
+_SH_SIZE_OFFSET = 32
 
 
 class _Shift(NamedTuple):
@@ -37,6 +38,7 @@ def apply(original: Path, grown: Path) -> None:
             *_move_empty_sections_back(old, new, shift),
             *_erase_old_string_table(old, new, shift),
             *_drop_emptied_segments(old, new, shift),
+            *_empty_link_time_relocations(new),
         ]
         for offset, data in patches:
             new_stream.seek(offset)
@@ -94,6 +96,14 @@ def _drop_emptied_segments(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Ite
         table = b"".join(struct.pack(elf.PROGRAM_HEADER, *segment) for segment in kept)
         table_size = len(new.segments) * elf.PROGRAM_HEADER_SIZE
         yield BytePatch(new.segment_table_offset, table.ljust(table_size, b"\0"))  # the spare headers become PT_NULL
+
+
+def _empty_link_time_relocations(new: ElfLayout) -> Iterator[BytePatch]:
+    """Empty the tables that `ld --emit-relocs` left, since their addresses and symbol numbers are now wrong."""
+    for number, (_, section) in enumerate(new.sections):
+        if section.type == elf.SHT_RELA and not section.flags & elf.SHF_ALLOC:
+            header_offset = new.section_table_offset + number * elf.SECTION_HEADER_SIZE
+            yield BytePatch(header_offset + _SH_SIZE_OFFSET, struct.pack("<Q", 0))
 
 
 def _is_in_use(layout: ElfLayout, segment: Segment) -> bool:
