@@ -256,6 +256,18 @@ def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypa
     assert not list(tmp_path.glob("new/*"))
 
 
+def test_a_wrong_pointer_under_a_packed_relocation_is_caught(offline, tmp_path, monkeypatch):
+    """With the linker's own relocations left to it, LIEF shifts each pointer in the data twice."""
+    monkeypatch.setattr(lief_worker, "write_edited", lambda _format, *arguments: lief_edit.write_edited(*arguments))
+    monkeypatch.setattr(lief_edit, "_disarm_link_time_relocations", lambda _binary: None)
+    path = library_to_edit(tmp_path, "bfd with kept relocations")
+
+    ran = offline("patch", path, "-o", "new", "--set-rpath", LONG_PATH)
+
+    assert ran.code == 1, ran.err
+    assert "its relocations changed" in ran.err
+
+
 def test_explicit_edits_in_a_wheel_touch_only_what_matches(offline, tmp_path):
     other = compile_library("libother.so")
     # Explicit edits need no dependencies, so a requirement that cannot be met does no harm.

@@ -21,6 +21,7 @@ from cuwheel.binary.facts import Binary
 from cuwheel.binary.source import DamagedBinaryError
 
 _RELOCATION = "<QI4xq"  # r_offset, the type in r_info, and r_addend
+_PACKED_RELOCATION = -1  # stands for the type, which a packed relocation does not state
 # The relocations whose addend is an address, and so moves with the content.
 _RELATIVE_RELOCATIONS = {
     "EM_X86_64": (elf.R_X86_64_RELATIVE, elf.R_X86_64_IRELATIVE),
@@ -125,6 +126,8 @@ def _snapshot_of_sections(file: ELFFile, stream: BinaryIO) -> Snapshot:
             symbols += _symbols_of(file, section, base_address)
         elif section["sh_type"] == "SHT_RELA":
             relocations += _relocations_of(file, section, base_address)
+        elif section["sh_type"] == "SHT_RELR":
+            relocations += _packed_relocations_of(file, section, base_address)
     return Snapshot(contents, sorted(symbols), sorted(relocations))
 
 
@@ -158,6 +161,18 @@ def _relocations_of(file: ELFFile, section: Any, base_address: int) -> list[tupl
     for address, relocation_type, addend in struct.iter_unpack(_RELOCATION, section.data()):
         stable_addend = addend - base_address if relocation_type in relative_types else addend
         relocations.append((address - base_address, relocation_type, stable_addend))
+    return relocations
+
+
+def _packed_relocations_of(file: ELFFile, section: Any, base_address: int) -> list[tuple[int, int, int]]:
+    """Unpack a DT_RELR table. It lists only places, and each holds its own addend among the writable data."""
+    segments = list(file.iter_segments("PT_LOAD"))
+    relocations = []
+    for address in [relocation["r_offset"] for relocation in section.iter_relocations()]:
+        segment = next(segment for segment in segments if segment["p_vaddr"] <= address < _end_address(segment))
+        file.stream.seek(segment["p_offset"] + address - segment["p_vaddr"])
+        (addend,) = struct.unpack("<Q", file.stream.read(8))
+        relocations.append((address - base_address, _PACKED_RELOCATION, addend - base_address))
     return relocations
 
 
