@@ -16,6 +16,7 @@ from dataclasses import replace
 from cuwheel.catalog import libraries
 from cuwheel.loader import wrappers
 from cuwheel.loader.attempts import Attempt
+from cuwheel.loader.ordering import sort_dependencies_first
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.scopes import lookup_scope
@@ -53,10 +54,24 @@ class FirstCalls:
         binary = opener.file.binary
         # `linked_as` is the name that the linker gave a DLL, and `mentions` are the library names among its strings.
         original_name = binary.soname or binary.linked_as or opener.file.name
+        patterns = libraries.opened_by(original_name, binary.version_definitions, binary.mentions)
         faults = []
-        for pattern in libraries.opened_by(original_name, binary.version_definitions, binary.mentions):
+        for pattern in self._sort_basic_parts_first(patterns):
             faults += self._open_sublibrary(process, opener, pattern)
         return faults
+
+    def _sort_basic_parts_first(self, names: list[str]) -> list[str]:
+        """Put each sublibrary after those that it links, since a program calls those first, as to get a handle.
+
+        The order decides whose search path finds a part: the opener's, or that of another part.
+        """
+
+        def parts_linked_by(file: File) -> list[File]:
+            return [copy for name in file.binary.needs if name in names for copy in self._site.files_named(name)]
+
+        files = [copy for name in names for copy in self._site.files_named(name)]
+        installed_names = [file.name for file in sort_dependencies_first(files, parts_linked_by)]
+        return list(dict.fromkeys([*(name for name in installed_names if name in names), *names]))
 
     def _open_sublibrary(self, process: Process, opener: LoadedBinary, name_pattern: str) -> list[Fault]:
         """Open the first installed name that matches the pattern and that the opener can find."""

@@ -27,6 +27,7 @@ from cuwheel.analysis.rule import Rule
 from cuwheel.catalog import libraries, releases
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.release import Release
+from cuwheel.loader.ordering import sort_dependencies_first
 from cuwheel.loader.records import FaultKind, FoundBy, Link
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File
@@ -100,13 +101,15 @@ def _check_package(
     """Report each link that a global copy of one package's libraries takes over."""
     simulation = context.simulate(global_files=_copy_into(global_folder, package_files), binds_symbols=False)
     shadowed = _find_shadowed_links(simulation, package_files, context.baseline)
-    if not shadowed:
+    shadowed_parts = _find_shadowed_parts(simulation, package_files)
+    declared_copies = [declared for _, declared in shadowed] + shadowed_parts
+    if not declared_copies:
         return
-    _, first_declared = shadowed[0]
-    old_cuda = _try_oldest_release(context, first_declared, global_folder)
+    old_cuda = _try_oldest_release(context, declared_copies[0], global_folder)
     if old_cuda:
         # The scenario fails if one of these failures stops the wheel from working.
         mark_scenario_if_failed(scenario, old_cuda.failures)
+        yield from _report_shadowed_parts(shadowed_parts, simulation, old_cuda)
     for link, declared in shadowed:
         yield _report_global_copy(link, declared, simulation, old_cuda)
 
@@ -129,6 +132,57 @@ def _find_shadowed_links(
         if declared_copies and (importer.package, importer.name, link.name) not in never_found:
             shadowed.append((link, declared_copies[-1]))
     return shadowed
+
+
+def _find_shadowed_parts(simulation: LoadSimulation, package_files: list[File]) -> list[File]:
+    """Return those of a package's libraries for which another of them gets a global copy from dlopen."""
+    if simulation.machine.windows:  # there such a load is among the links
+        return []
+    package_paths = {file.path for file in package_files}
+    opened_names = {
+        loaded.file.name
+        for loaded in simulation.loaded
+        if not loaded.file.package and loaded.opener and loaded.opener.file.path in package_paths
+    }
+    return [file for file in package_files if file.name in opened_names]
+
+
+def _report_shadowed_parts(parts: list[File], simulation: LoadSimulation, old_cuda: _OldCuda) -> Iterator[Finding]:
+    """Report, once for all of these parts, that an old copy of one does not load beside the package's other libraries.
+
+    It is no error, since which parts are opened depends on the functions that are called.
+    """
+    part_names = {part.name for part in parts}
+    for failure in old_cuda.failures:
+        old_part = failure.fault.importer
+        if old_part is None or old_part.file.package or old_part.file.name not in part_names:
+            continue
+        own_binary = messages.nearest_own_binary(old_part, simulation.site)
+        message = (
+            f"With {_name_cuda_of(old_cuda.release)} on {messages.name_global_location(old_part.file)}, a call that"
+            f" opens {old_part.file.name} gets that copy, and fails: {messages.describe_fault(failure.fault)}"
+        )
+        yield RULE.make_finding(
+            Severity.WARNING if own_binary else Severity.NOTE,
+            message,
+            fix=f"load the parts of {parts[0].package} by their full paths first; {PATCH_ADVICE} --preloader does",
+            binary=own_binary.member if own_binary else None,
+            library=old_part.file.name,
+            chain=messages.load_chain_to(old_part, simulation.site),
+            auto_fixes=[_preload_after_their_needs(parts, simulation)],
+        )
+        return
+
+
+def _preload_after_their_needs(parts: list[File], simulation: LoadSimulation) -> Preload:
+    """Return the edit that loads the parts after the libraries that they link, or they would get global copies."""
+
+    def needs_in_same_package(file: File) -> list[File]:
+        copies = [copy for name in file.binary.needs for copy in simulation.site.files_named(name)]
+        return [copy for copy in copies if copy.package == file.package]
+
+    members = [file.member for file in sort_dependencies_first(parts, needs_in_same_package)]
+    return Preload(tuple(dict.fromkeys(members)))
 
 
 def _gets_global_copy(link: Link) -> bool:
@@ -318,7 +372,8 @@ RULE = Rule(
         It depends on whether the oldest release with that file name lacks a symbol, and on who links the library. Two
         folders of `os.add_dll_directory` that hold different DLLs of one name are a warning. So is a copy loaded
         earlier that breaks only an [optional binary](#optional-binaries), and a link between two of the wheel's own
-        libraries that no Python code is seen to load.
+        libraries that no Python code is seen to load. On Linux, an old copy that breaks a part which a library opens
+        at run time, such as cuDNN's engines, is a warning too, or a note if no binary of the wheel is involved.
 
         | the library is linked by | an old copy lacks a symbol | no old copy does |
         |---|---|---|
