@@ -28,7 +28,7 @@ OF_AN_EXTRA = re.compile(r"\[(?P<extra>[\w-]+)\] ")
 # The rules that a failed load confirms, and those that a failed import does. Any other has a method `_confirm_RULE`,
 # or a function in census_readers.py.
 LOAD_RULES = ("missing-library", "unreachable-library", "missing-symbol", "mixed-cuda-majors", "shadowable-library")
-IMPORT_RULES = ("missing-module", "not-a-library", "numpy-abi", "static-tls", "unversioned-name")
+IMPORT_RULES = ("not-a-library", "static-tls", "unversioned-name")
 # What the loader says of a damaged file. The probe says "it crashed" where the loader aborts.
 DAMAGE = re.compile(r"ELF |phentsize|file too short|cannot read file|failed to map|it crashed")
 PYTHONS = [f"3.{minor}" for minor in range(9, 16)]
@@ -64,8 +64,8 @@ class Claims:
             return is_linked and (finding["binary"] in self.truth.at_import or not self.truth.at_import)
         if named := re.match(r"The wheel's name says CUDA (\d+)", message):  # its users' drivers are too old for more
             linked = census_readers.find_linked_cuda_major(self.environment.path_of(finding["binary"]))
-            if linked > int(named[1]):
-                return True
+            if linked >= int(named[1]):
+                return linked > int(named[1])
         if finding["rule"] in LOAD_RULES:
             truth = self._truth_for(finding)
             is_optional = truth.at_import and not truth.import_errors  # the package works without that binary
@@ -130,11 +130,18 @@ class Claims:
         return self.environment.try_everything(more_modules=[module]).import_errors.get(module, "")
 
     def _confirm_missing_module(self, finding):
-        """Import the module, which the package's own import does not reach."""
+        """Confirm that the import fails and no file is that module, or else import the module itself."""
+        path = self.environment.site_packages / finding["library"].replace(".", "/")
+        has_file = path.is_dir() or any(file.suffix in (".py", ".so") for file in path.parent.glob(f"{path.name}.*"))
+        if not has_file and self._import_or_binary_fails(finding):
+            return True
         return f"No module named '{finding['library']}'" in self._error_of_importing(finding["library"])
 
     def _confirm_numpy_abi(self, finding):
-        """Import the extension module, which the package's own import does not reach."""
+        """Confirm that the import fails and the binary does not name NumPy 2's package, or else import the binary."""
+        knows_numpy_2 = b"numpy._core" in self.environment.path_of(finding["binary"]).read_bytes()
+        if not knows_numpy_2 and self._import_or_binary_fails(finding):
+            return True
         module = installed_path(finding["binary"]).partition(".")[0].replace("/", ".")
         return re.search(r"_ARRAY_API|failed to import|NumPy 1", self._error_of_importing(module)) is not None
 

@@ -21,10 +21,23 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 E_MACHINE = 18  # offsets in an ELF file
 E_PHENTSIZE = 54
 EM_AARCH64 = 183
+# An extension module that needs NumPy's table of functions from the named module, as with NumPy's import_array().
+IMPORT_ARRAY = """
+void *PyImport_ImportModule(const char *), *PyObject_GetAttrString(void *, const char *), *PyInit_plain(void);
+void *PyInit__core(void) {{
+    return PyObject_GetAttrString(PyImport_ImportModule("{module}"), "_ARRAY_API") ? PyInit_plain() : 0;
+}}
+"""
+# As in NumPy 2, only the module under the new name has that table.
+NUMPY_2_FILES = {
+    "numpy/__init__.py": "",
+    "numpy/core/_multiarray_umath.py": "",
+    "numpy/_core/_multiarray_umath.py": "_ARRAY_API = 1",
+}
 
 
 @pytest.fixture
-def judge(offline, tmp_path, monkeypatch):
+def judge(offline, links, tmp_path, monkeypatch):
     """Return a function that gives the census's judgements of a faulty wheel's error, on it and on its twin."""
     monkeypatch.syspath_prepend(BENCHMARKS)
     census_claims = importlib.import_module("census_claims")
@@ -32,7 +45,7 @@ def judge(offline, tmp_path, monkeypatch):
     def is_true(finding, wheel, folder):
         folder.mkdir()
         environment = census_claims.RealEnvironment(folder, wheel, modules=None)
-        environment.install("--no-deps", "--no-cache", wheel)
+        environment.install("--no-index", "--find-links", links, "--no-cache", wheel)
         return census_claims.Claims(environment, [str(wheel)], environment.try_everything()).is_true(finding)
 
     def judge_both(rule, faulty, healthy, *flags):
@@ -104,3 +117,39 @@ def test_readelf_confirms_a_driver_that_is_too_old(judge, tmp_path):
     builds = [compile_extension(links=[compile_library(f"libcudart.so.{major}")]) for major in (13, 12)]
 
     assert judge("driver-floor", *write_twins(tmp_path, *builds), "--driver", "535") == [True, False]
+
+
+def test_readelf_confirms_a_name_that_says_an_older_cuda(judge, tmp_path):
+    builds = [compile_extension(links=[compile_library(f"libcudart.so.{major}")]) for major in (13, 12)]
+    # Neither wheel has its runtime, so neither loads. That must not pass for a wrong name.
+    twins = write_twins(tmp_path, *builds, name="demo-cu12")
+
+    assert judge("mixed-cuda-majors", *twins) == [True, False]
+
+
+@pytest.mark.parametrize("init", ["from . import _core", "", "import absent_framework"])
+def test_the_import_confirms_a_binary_for_numpy_1(judge, links, tmp_path, init):
+    write_wheel(links, "numpy", "2.1.0", files=NUMPY_2_FILES, tag="py3-none-any")
+    modules = ("numpy.core._multiarray_umath", "numpy._core._multiarray_umath")
+    builds = [compile_library(module="plain", code=IMPORT_ARRAY.format(module=module)) for module in modules]
+
+    assert judge("numpy-abi", *write_twins(tmp_path, *builds, requires=["numpy"], init=init)) == [True, False]
+
+
+@pytest.mark.parametrize("init", ["import demo.ops", "", "import demo.ops, absent_framework"])
+def test_the_import_confirms_a_missing_module(judge, tmp_path, init):
+    files = {"demo/__init__.py": init, "demo/ops.py": "import demo._core"}
+    faulty = write_wheel(tmp_path / "faulty", "demo", files=files)
+    healthy = write_demo_wheel(tmp_path / "ok", compile_extension(), files=files)
+
+    assert judge("missing-module", faulty, healthy) == [True, False]
+
+
+def test_readelf_confirms_an_executable_stack_in_a_dependency(judge, links, tmp_path):
+    def write(version, stack):
+        helper = compile_library("libhelper.so", flags=(f"-Wl,-z,{stack}",))
+        write_wheel(links, "helper", version, files={"helper/libhelper.so": helper})
+        binary = compile_extension(links=[helper], rpath="$ORIGIN/../helper")
+        return write_demo_wheel(tmp_path / stack, binary, [f"helper=={version}"])
+
+    assert judge("executable-stack", write("1.0", "execstack"), write("2.0", "noexecstack")) == [True, False]
