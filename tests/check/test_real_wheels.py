@@ -198,7 +198,9 @@ def test_bitsandbytes_for_arm_lacks_jetson_orin(check):
     ran = check("bitsandbytes==0.46.1", *for_jetson_orin, pins=["torch==2.5.1"])
 
     assert [finding["severity"] for finding in ran.findings("missing-arch")] == ["error"]
-    assert not any(binary["ptx"] or "sm_87" in binary["sass"] for binary in ran.wheel["binaries"])
+    assert not any("sm_87" in binary["sass"] for binary in ran.wheel["binaries"])
+    # Its only PTX is that of its relocatable code, and is for later GPUs.
+    assert {target for binary in ran.wheel["binaries"] for target in binary["ptx"]} == {"compute_90", "compute_120"}
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,8 @@ def _list_machine_code(path, program):
 def _list_ptx(path, program):
     """Read the two directives that open each PTX file. The dump is streamed, since it may take gigabytes."""
     ptx = set()
-    with subprocess.Popen([program, "--dump-ptx", path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dump:
+    command = [program, "-all", "--dump-ptx", path]  # that of relocatable code too, which the driver can link
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dump:
         for line in dump.stdout:
             if line.startswith(b".version "):
                 version = line.split()[1].decode()
