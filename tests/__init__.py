@@ -1,0 +1,1 @@
+"""cuwheel's tests, in a folder for each of its packages."""

@@ -1,0 +1,1 @@
+"""Tests of the code that finds a wheel's faults."""

@@ -1,0 +1,1 @@
+"""Tests of reading and editing ELF files, PE files and CUDA device code."""

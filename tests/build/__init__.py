@@ -1,0 +1,1 @@
+"""Tests of `cuwheel build`, which builds a project's wheels."""

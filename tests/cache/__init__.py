@@ -1,0 +1,1 @@
+"""Tests of `cuwheel cache`, which measures and prunes cuwheel's cache."""

@@ -1,0 +1,1 @@
+"""Tests of the tables of what is known about CUDA and the platforms."""

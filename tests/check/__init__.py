@@ -1,0 +1,1 @@
+"""Tests of `cuwheel check`, which predicts where a wheel will load."""

@@ -1,0 +1,1 @@
+"""Tests of the settings, from flags, variables and pyproject.toml."""

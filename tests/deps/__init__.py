@@ -1,0 +1,1 @@
+"""Tests of resolving and fetching a wheel's dependencies."""

@@ -1,0 +1,1 @@
+"""Tests of finding this machine's driver, GPUs and Pythons."""

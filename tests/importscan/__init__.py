@@ -1,0 +1,1 @@
+"""Tests of reading which libraries a wheel's Python code loads."""

@@ -1,0 +1,1 @@
+"""Tests of `cuwheel index`, which writes a static package index."""

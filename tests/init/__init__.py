@@ -1,0 +1,1 @@
+"""Tests of `cuwheel init`, which sets up a repository's workflows."""

@@ -1,0 +1,1 @@
+"""Tests of the model of the Linux and Windows loaders."""

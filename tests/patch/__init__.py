@@ -1,0 +1,1 @@
+"""Tests of `cuwheel patch`, which edits a wheel so that it loads."""

@@ -1,0 +1,1 @@
+"""Tests of the repository as a whole: its manual, packaging and promises to earlier releases."""

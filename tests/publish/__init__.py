@@ -1,0 +1,1 @@
+"""Tests of `cuwheel publish`, which uploads wheels to a GitHub Release."""

@@ -1,0 +1,1 @@
+"""Tests of `cuwheel ship`, which builds, fixes, checks and tests a wheel."""

@@ -1,0 +1,1 @@
+"""Tests of `cuwheel slim`, which makes a wheel's device code smaller."""

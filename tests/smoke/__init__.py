@@ -1,0 +1,1 @@
+"""Tests of `cuwheel smoke`, which installs a wheel and really imports it."""

@@ -1,0 +1,1 @@
+"""Tests of the cache folder, atomic files and locks."""

@@ -1,0 +1,1 @@
+"""Tests of `cuwheel sweep`, which retests wheels with their newest dependencies."""

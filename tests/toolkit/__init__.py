@@ -1,0 +1,1 @@
+"""Tests of `cuwheel toolkit`, which installs a CUDA toolkit."""

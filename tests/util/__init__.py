@@ -1,0 +1,1 @@
+"""Tests of the plumbing: text, threads, child processes and serialisation."""

@@ -50,7 +50,7 @@ def _fetch_plain_install(
     if lists_older_releases:
         in_parallel(resolver.releases, [release.name for release in nvidia_releases])
     for release in nvidia_releases:
-        resolver.store.warm(release)
+        resolver.store.load_cached_facts(release)  # what was read from its wheel before; nothing is downloaded
 
 
 def _run_quietly(job: Callable[[], object]) -> None:

@@ -124,7 +124,7 @@ class WheelStore:
             log.info("reading %s", release.filename)
             return wheel_facts.read(archive, folder, on_windows)
 
-    def warm(self, release: Release) -> None:
+    def load_cached_facts(self, release: Release) -> None:
         """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
         if not self._may_be_replaced(release) and self.cache.has(_facts_bucket(release), release.key):
             self.facts(release)

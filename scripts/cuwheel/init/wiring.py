@@ -15,7 +15,8 @@ from cuwheel.init import yaml_text
 
 _JOB_ACTION = re.compile(r"/(actions/jobs/\w+)@")
 _READS_THE_PLAN = re.compile(r"\b(needs|matrix|steps\.(plan|release))\b")
-# `section` and `sweep` are inputs that mark the jobs of the scheduled workflow. `release` and `cache` guard a release.
+# The input `section` picks a part of the file that lists the builds, and `sweep` marks the scheduled workflow's jobs.
+# `release` demands wheels that can be published together, and `cache: false` keeps GitHub's cache out of a release.
 _ALWAYS_WIRING = ("if", "section", "sweep", "release", "cache")  # their values matter, and may not read the plan
 _STEP_IDS = ("plan", "release", "publish")  # the jobs' outputs name them
 _COMPARED_APART = ("name", "needs", "steps")  # keys of a job

@@ -1,0 +1,1 @@
+"""Tests of the rules, each of which finds one kind of fault in a wheel."""
