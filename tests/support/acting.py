@@ -184,7 +184,7 @@ class Repository:
     def imitate_hosted_runners(self):
         """Make each job look like one on GitHub's own runners, which starts with nothing in cuwheel's cache.
 
-        Such a job needs a `RegistryProxy` for whatever it does not restore from GitHub's cache.
+        Such a job needs a proxy for PyPI and conda-forge, for whatever it does not restore from GitHub's cache.
         """
         # Each job's workspace is in a folder of its own, which act deletes after the job.
         self.env |= {"RUNNER_ENVIRONMENT": "github-hosted", "CUWHEEL_CACHE_DIR": "../cuwheel-cache"}

@@ -3,6 +3,8 @@
 ccache's own key would let a stale object through. It asks nvcc to preprocess for one GPU only, so it sees neither the
 host's code nor another GPU's. It trusts a list of headers from an earlier compile, which a new header may have come to
 shadow, and -MMD leaves the system's headers out of that list. And it knows a compiler by a file that may be a script.
+
+`toolkit_id` is the name of the toolkit's folder, which holds a hash of its packages.
 """
 
 import hashlib

@@ -31,7 +31,7 @@ def require_hosted_runners(workflow_repository: str, result: Result) -> None:
         return
     result.matrix = None
     result.cells = None
-    with result.step("runners"):
+    with result.step("runners"):  # this reports a failed step, and lets the error through
         raise InputError(
             f"GitHub gives a workflow of {workflow_repository} none of {_caller()}'s own runners,"
             f" and the matrix needs {list_first_few(runners)}\n"

@@ -10,6 +10,8 @@ builder, the machine that builds. A label is a wheel's local version, and a `Sch
 wheels serve. Its `own_combination` has the versions that it is built with. A `BuildGroup` has the builds of one job.
 
 `Builds` and `Smokes` hold the build jobs and the smoke-test jobs, each as a workflow's `strategy.matrix`.
+
+The builds that a `Combining` joins differ only in their CUDA version.
 """
 
 from collections.abc import Callable, Sequence
