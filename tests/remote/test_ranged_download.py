@@ -14,7 +14,7 @@ import pytest
 
 from cuwheel.remote import http, ranged_download
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
-from cuwheel.remote.http import HttpClient, ServerOutageError
+from cuwheel.remote.http import HttpClient, ServerError
 from cuwheel.remote.logins import Logins
 from tests.support.mirrors import make_handler
 
@@ -101,7 +101,7 @@ def test_a_file_is_fetched_whole_if_a_part_had_wrong_bytes(fetch):
 
 
 def test_a_split_file_with_the_wrong_hash_is_refused(fetch, tmp_path):
-    with pytest.raises(ServerOutageError, match="was expected; it was not used"):
+    with pytest.raises(ServerError, match="was expected; it was not used"):
         fetch(content=CONTENT[::-1])
 
     assert not (tmp_path / "downloaded").exists()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cuwheel.analysis.sweep_problems import NOT_INSTALLABLE
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.results.matrix import Problem, Swept
 from cuwheel.util.text import list_first_few
 
@@ -50,7 +50,7 @@ def compare_with_previous(current: Swept, previous: Swept | None, find_causes: C
     if new_problems and previous and find_causes:
         try:
             new_problems = find_causes(current, previous, new_problems)
-        except ServerOutageError:
+        except ServerError:
             new_problems = [replace(problem, cause=problem.cause + _SEARCH_PENDING) for problem in new_problems]
             dependencies = previous.dependencies
 

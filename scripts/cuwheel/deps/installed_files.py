@@ -26,7 +26,7 @@ from isal import isal_zlib
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.remote.urls import is_remote
 from cuwheel.storage.cache import make_cache_key
 from cuwheel.storage.files import long_path
@@ -86,7 +86,7 @@ def _is_sound(
         actual = {row.path: _read_file(site_packages, row.path) for row in rows}
         if unhashed_release and not _matches_server(actual, on_server, site_packages):
             if is_fetched_anew:
-                raise ServerOutageError(f"the server does not send the same {filename} each time that it is asked")
+                raise ServerError(f"the server does not send the same {filename} each time that it is asked")
             return False
         differing = [actual[row.path] for row in rows if not _matches_record(actual[row.path][0], row)]
         wrong_rows = make_cache_key(differing) if differing else ""
@@ -102,7 +102,7 @@ def _find_unhashed(store: WheelStore, package: str, filename: str) -> Release | 
     """Return a wheel if it is on a server whose page gives no hash for it."""
     links = [link for link in store.indexes.links(package) if link.filename == filename]
     if not links:
-        raise ServerOutageError(f"the index no longer lists {filename}")
+        raise ServerError(f"the index no longer lists {filename}")
     if links[0].sha256 or not is_remote(links[0].url):
         return None
     return Release.at(links[0].url)

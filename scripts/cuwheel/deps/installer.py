@@ -10,7 +10,7 @@ their checksums, and its requirements. A `UvAudit` guards uv's choice of version
 and a copy is "unsound" if its files are not those of the wheel.
 An `Installation` is the packages in the destination, and its `releases` has each of them by name.
 
-A MachineError says that the network, the disk or uv failed. ServerOutageError is the kind for a server that is down.
+A MachineError says that the network, the disk or uv failed. ServerError is the kind for a server that is down.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ from cuwheel.deps.installed_files import find_damaged_packages
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.uv_audit import UvAudit, solution_matches_requirements
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.remote.uv import NO_SOLUTION, UnresolvableError, UvOutcome, UvOverrides
 from cuwheel.util.build_output import first_error
 
@@ -61,7 +61,7 @@ class Installer:
     def install(self) -> Installation:
         """Install the requirements, and return what the destination then holds.
 
-        Raise ServerOutageError if a server fails, and otherwise another MachineError.
+        Raise ServerError if a server fails, and otherwise another MachineError.
         """
         audit = UvAudit(self.store, takes_lowest=any(flag.startswith("--resolution=lowest") for flag in self.flags))
         outcome = audit.run(lambda corrections: self._attempt(corrections, audit))
@@ -74,7 +74,7 @@ class Installer:
             raise UnresolvableError("\n".join([f"{_FAILURE}:", *lines[first : first + _ERROR_LINES]]))
         if failed_build := _FAILED_BUILD.search(outcome.log.message):
             raise MachineError(_describe_failed_build(failed_build["requirement"], outcome.log.message))
-        error_class = ServerOutageError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
+        error_class = ServerError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
         raise error_class("\n".join([f"{_FAILURE}:", *lines[-_ERROR_LINES:]]))
 
     def _attempt(self, corrections: UvOverrides, audit: UvAudit) -> UvOutcome:

@@ -1,7 +1,7 @@
 """Learn about a wheel on a server without downloading it, and make sure that what a server sent is that wheel.
 
 The hash on an index's page covers the whole file, so it cannot vouch for the reply to a range request. A `WheelListing`
-is a wheel's file names and requirements. A `Release` names one wheel file by its URL. A `ServerOutageError` blames the
+is a wheel's file names and requirements. A `Release` names one wheel file by its URL. A `ServerError` blames the
 server or the network, and says nothing of the wheel.
 """
 
@@ -18,7 +18,7 @@ from packaging.version import InvalidVersion, Version
 
 from cuwheel.deps.release import Release
 from cuwheel.errors import InputError
-from cuwheel.remote.http import HttpClient, ServerOutageError
+from cuwheel.remote.http import HttpClient, ServerError
 from cuwheel.remote.remote_file import NoByteRangesError, RemoteFile, WrongByteRangeError, fingerprint_of
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
@@ -93,7 +93,7 @@ def _read_from(file: RemoteFile, filename: str) -> WheelListing:
 
 
 def require_intact(release: Release, path: Path, identity: RemoteFileIdentity) -> None:
-    """Raise ServerOutageError unless a download with no hash is the sound wheel that the server described."""
+    """Raise ServerError unless a download with no hash is the sound wheel that the server described."""
     try:
         archive = WheelArchive(path)
         archive.verify(archive.members)
@@ -115,6 +115,6 @@ def is_labelled_as_named(listing: WheelListing) -> bool:
     return is_same_version and canonicalize_name(name) == listing.name
 
 
-def wrong_file_error(release: Release) -> ServerOutageError:
+def wrong_file_error(release: Release) -> ServerError:
     """Return the error for a server's reply that is not the wheel."""
-    return ServerOutageError(f"the server sent a damaged file, or another one, for {release.filename}; it was not used")
+    return ServerError(f"the server sent a damaged file, or another one, for {release.filename}; it was not used")

@@ -26,7 +26,7 @@ from cuwheel.deps.release import Release, Releases
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.uv_audit import UvAudit, solution_matches_requirements
 from cuwheel.remote import constraints
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.remote.index import Link
 from cuwheel.remote.urls import is_remote
 from cuwheel.remote.uv import UnresolvableError, UvOutcome, UvOverrides, compile_error
@@ -88,7 +88,7 @@ class Resolver:
         key = make_cache_key("releases", self._target_key, name, str(allowed))
         releases = list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
         if not releases and name in self._found_on_index and not self.links(name):
-            raise ServerOutageError(f"the index had {name} a moment ago, and now says that it has not")
+            raise ServerError(f"the index had {name} a moment ago, and now says that it has not")
         return releases
 
     def siblings(self, release: Release) -> list[Release]:

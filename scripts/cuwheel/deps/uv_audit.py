@@ -21,7 +21,7 @@ from cuwheel.deps import remote_wheel
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.remote.index import Link, is_file_of, is_wheel_of, write_page
 from cuwheel.remote.urls import is_remote
 from cuwheel.remote.uv import UvOutcome, UvOverrides
@@ -59,7 +59,7 @@ class UvAudit:
             if after == before:
                 return outcome
             before = after
-        raise ServerOutageError("the package index gives another answer each time that it is asked")
+        raise ServerError("the package index gives another answer each time that it is asked")
 
     def state(self, listings: Iterable[WheelListing]) -> None:
         """Have uv take the requirements of these wheels from their listings."""
@@ -117,7 +117,7 @@ class UvAudit:
         link = self._find_link(package, filename)
         if link is None:
             if not any(offered.filename == filename for offered in self._store.indexes.links(package)):
-                raise ServerOutageError(f"{filename} could not be read, and the index no longer lists it")
+                raise ServerError(f"{filename} could not be read, and the index no longer lists it")
             return
         with contextlib.suppress(InputError):
             listing = self._store.listing_or_download(Release.at(link.url, link.sha256))
@@ -138,9 +138,7 @@ class UvAudit:
         links = self._store.indexes.links(package, is_file_of)
         if not any(link.filename == chosen for link in links):  # it is from an index that should not have been asked
             if package in self._stale_packages:
-                raise ServerOutageError(
-                    f"the indexes do not give the same files of {package} each time that they are asked"
-                )
+                raise ServerError(f"the indexes do not give the same files of {package} each time that they are asked")
             self._stale_packages.add(package)
             return
         versions = [parse_name(link.filename).version for link in links if is_wheel_of(link, package)]

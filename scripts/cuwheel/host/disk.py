@@ -45,7 +45,7 @@ def read_ld_so_cache() -> dict[str, list[str]]:
 class SitePackagesOnDisk(SitePackagesModel):
     """The binaries of this machine. `homes` gives the site-packages folder that each package is installed in."""
 
-    is_on_disk = True
+    is_on_disk = True  # so a library that the model does not know may still be found
 
     def __init__(self, wheels: Iterable[WheelFacts], homes: Mapping[str, str]) -> None:
         self._homes = homes

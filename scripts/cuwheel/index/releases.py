@@ -18,7 +18,7 @@ from cuwheel.index.reading import WheelToAdd, describe_wheel, read_local_wheel
 from cuwheel.listed.manifest import ListedWheel, require_name_safe_as_path
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.remote.github_releases import Asset, GitHubReleases
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.remote.remote_file import NoByteRangesError, RemoteFile, WrongByteRangeError
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import zip_directory
@@ -106,7 +106,7 @@ class ReleaseReader:
             source = DownloadSource(asset.name, asset.url, asset.sha256 or "", asset.size)
             download(source, path, self.store.client, DownloadProgress())
             if path.stat().st_size != asset.size:
-                raise ServerOutageError(f"the server sent another file for {asset.name}")
+                raise ServerError(f"the server sent another file for {asset.name}")
             return replace(read_local_wheel(path, self.store), source=None)
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
 from cuwheel.remote import ranged_download
-from cuwheel.remote.http import HttpClient, RequestRefusedError, ServerOutageError, read_chunks
+from cuwheel.remote.http import HttpClient, RequestRefusedError, ServerError, read_chunks
 from cuwheel.util.threads import raise_if_interrupted
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def download(file: DownloadSource, path: Path, client: HttpClient, progress: Dow
 
 def hash_mismatch_error(filename: str, actual: str, expected: str) -> MachineError:
     """Return the error for a file whose SHA-256 is wrong."""
-    return ServerOutageError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
+    return ServerError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
 
 
 class _Transfer:

@@ -38,15 +38,15 @@ _DEFAULT_TIMEOUT_SECONDS = 60
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 
 
-class ServerOutageError(MachineError):
+class ServerError(MachineError):
     """A server could not be reached, or did not send what was asked for. That says nothing of any wheel."""
 
 
-class NotFoundError(ServerOutageError):
+class NotFoundError(ServerError):
     """The server has no such page."""
 
 
-class RequestRefusedError(ServerOutageError):
+class RequestRefusedError(ServerError):
     """The server gave an error, other than 404, that trying again would not change."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -88,8 +88,8 @@ class HttpClient:
                 continue
             except HTTPError as error:
                 reason = getattr(error, "reason", None) or error
-                raise ServerOutageError(f"{failure}: {redact(str(reason.__cause__ or reason))}") from None
-        raise ServerOutageError(f"{failure}: the connection was dropped")
+                raise ServerError(f"{failure}: {redact(str(reason.__cause__ or reason))}") from None
+        raise ServerError(f"{failure}: the connection was dropped")
 
     def size(self, url: str) -> int:
         """Return the size of a file without fetching it, or 0 if the server does not say."""
@@ -213,6 +213,6 @@ def _raise_for_status(status: int, failure: str) -> None:
     if status == HTTPStatus.NOT_FOUND:
         raise NotFoundError(message)
     if status in _BUSY_STATUSES:
-        raise ServerOutageError(message)
+        raise ServerError(message)
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         raise RequestRefusedError(message, status)

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import canonicalize_name
 
 from cuwheel.errors import InputError
-from cuwheel.remote.http import HttpClient, NotFoundError, RequestRefusedError, ServerOutageError
+from cuwheel.remote.http import HttpClient, NotFoundError, RequestRefusedError, ServerError
 from cuwheel.remote.sources import PackageSources
 from cuwheel.remote.urls import filename_of, local_path, without_credentials
 from cuwheel.storage.cache import Cache, make_cache_key
@@ -226,5 +226,5 @@ def parse_page(url: str, text: str, is_json: bool) -> list[Link]:
     return links
 
 
-def _not_a_page_error(url: str) -> ServerOutageError:
-    return ServerOutageError(f"{redact(url)} is not a page of a package index; the server may be down, or want a login")
+def _not_a_page_error(url: str) -> ServerError:
+    return ServerError(f"{redact(url)} is not a page of a package index; the server may be down, or want a login")

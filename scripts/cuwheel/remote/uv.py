@@ -26,7 +26,7 @@ from uv import find_uv_bin
 from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import MachineError
 from cuwheel.remote import constraints, pipconfig, uv_log, uv_settings
-from cuwheel.remote.http import ServerOutageError, system_ca_bundle
+from cuwheel.remote.http import ServerError, system_ca_bundle
 from cuwheel.remote.logins import Logins
 from cuwheel.remote.sources import PackageSources, list_indexes, list_links, login_variables
 from cuwheel.remote.urls import as_url, credentials_in, is_remote, without_credentials
@@ -280,7 +280,7 @@ def compile_error(outcome: UvOutcome) -> MachineError:
         return MachineError(f"uv {process.ProcessResult(outcome.code, '').ending}")
     if outcome.is_unresolvable:
         return UnresolvableError(reason)
-    return ServerOutageError(reason)
+    return ServerError(reason)
 
 
 def _trust_pips_bundle(env: Mapping[str, str], folder: Path) -> dict[str, str]:

@@ -20,7 +20,7 @@ from cuwheel.errors import MachineError
 from cuwheel.host.gpu_health import first_gpu
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.results import Finding, Runner, Severity, Status, Step
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import StepOutcome
@@ -59,7 +59,7 @@ def _install_cuda_extra(
         try:
             installation = package.environment.install(under_test.requirements(extras))
             return under_test.as_installed_in(package.environment, installation, extras)
-        except ServerOutageError:
+        except ServerError:
             raise
         except MachineError:  # the installer failed
             continue

@@ -22,7 +22,7 @@ from cuwheel.deps.resolver import Resolver, without_marker
 from cuwheel.errors import MachineError
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.results import Runner
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import ENVIRONMENT_IS_FIXED, StepOutcome, condense_install_error
@@ -51,7 +51,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         wheel, *hosts = under_test.requirements(package.extras)  # the hosts are the packages of --with
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
         installation = environment.install(requirements, "--resolution=lowest-direct", "--no-build")
-    except ServerOutageError:
+    except ServerError:
         raise
     except MachineError as error:  # the installer failed, which is no fault of the wheel
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")

@@ -31,7 +31,7 @@ from cuwheel.errors import MachineError
 from cuwheel.host.gpu_health import first_gpu
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.results import Mapped, Runner, Status, Step
 from cuwheel.smoke import library_step, prediction
 from cuwheel.smoke.outcome import ENVIRONMENT_IS_FIXED, StepOutcome, condense_install_error, merge_libraries
@@ -142,7 +142,7 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     try:
         under_test.install_wheel_alone(environment)
         installation = environment.install(under_test.requirements(extras))
-    except ServerOutageError:  # a server failed, which says nothing of this major
+    except ServerError:  # a server failed, which says nothing of this major
         raise
     except MachineError as error:  # the installer failed, which is no fault of the wheel
         raise _MajorUnavailableError(f"its packages cannot be installed: {condense_install_error(error)}") from None

@@ -23,7 +23,7 @@ from cuwheel.catalog import libraries
 from cuwheel.deps.resolver import Resolver
 from cuwheel.errors import MachineError
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.results import Finding, Runner, Severity
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import StepOutcome, condense_install_error
@@ -58,7 +58,7 @@ def import_with_old_cuda(
         package.environment.install(pins, "--no-deps", constrained=False, folder=folder)
     except MachineError as error:  # the installer failed, which is no fault of the wheel
         # A server is down. `is_new` means that cuwheel made the environment.
-        if isinstance(error, ServerOutageError) and package.environment.is_new:  # an existing one may have no network
+        if isinstance(error, ServerError) and package.environment.is_new:  # an existing one may have no network
             raise
         return StepOutcome.skipped(f"no older CUDA can be had: {condense_install_error(error)}")
 

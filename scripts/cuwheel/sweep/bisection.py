@@ -34,7 +34,7 @@ class CulpritSearch:
     """The search for one wheel's culprits. No set of versions is tested twice, however many problems the wheel has."""
 
     # Tests the wheel with pins such as `numpy==2.1`. Returns the keys of its problems, or None if they cannot be
-    # installed. Both functions raise ServerOutageError if a server fails, which ends the search.
+    # installed. Both functions raise ServerError if a server fails, which ends the search.
     test_with_pins: Callable[[Sequence[str]], set[str] | None]
     # Takes a package and two of its versions. Returns all its versions from the first to the second, in order.
     list_versions_between: Callable[[str, str, str], list[str]]

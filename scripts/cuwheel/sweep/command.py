@@ -34,7 +34,7 @@ from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, as_string_list, locate_wheels
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.results import Result, Status
 from cuwheel.results.matrix import Swept
 from cuwheel.smoke import SmokeOptions, smoke_cell
@@ -132,14 +132,14 @@ class _WheelTester:
     def find_problem_keys(self, pins: Sequence[str]) -> set[str] | None:
         """Test with these pins, and return the keys of the problems, or None if they cannot be installed together.
 
-        Raise ServerOutageError if the network or the machine fails. To go on without that test could blame the wrong
+        Raise ServerError if the network or the machine fails. To go on without that test could blame the wrong
         release.
         """
         report = self.test(pins)
         outage = find_outage(report)
         # A check is also incomplete if a dependency has no wheel. That comes from these pins, and is no outage.
         if outage and NO_WHEEL_MESSAGE not in outage:
-            raise ServerOutageError(outage)
+            raise ServerError(outage)
         if report.exit_code == MachineError.exit_code:
             return None
         return {problem.key for problem in list_problems(report, self.settings.fail_on)}
@@ -155,7 +155,7 @@ def _locate_each(
         try:
             for wheel in locate_wheels([argument], store, settings.platform, settings.python_version):
                 wheels_by_key[wheel.release.key] = wheel
-        except ServerOutageError as error:
+        except ServerError as error:
             outages[argument] = redact(str(error))
     return list(wheels_by_key.values()), outages
 
@@ -180,7 +180,7 @@ def _make_entry(cell: str, subject: str, wheel: SweptWheel, report: Result, fail
     try:
         if not find_outage(report):
             dependencies = wheel.resolve_dependencies()
-    except ServerOutageError as error:
+    except ServerError as error:
         report.error = redact(str(error))
         report.exit_code = error.exit_code
     return Swept(

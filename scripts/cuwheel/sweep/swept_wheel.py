@@ -20,7 +20,7 @@ from cuwheel.deps.locate import LocatedWheel
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.http import ServerError
 from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, is_cuda_platform
@@ -72,7 +72,7 @@ class SweptWheel:
             requirements = requirements_of(self._resolver, self._listing, extras)
             try:
                 solution = self._resolver.resolve(requirements, self._listing.name)
-            except ServerOutageError:
+            except ServerError:
                 raise
             except MachineError:
                 continue
@@ -85,7 +85,7 @@ class SweptWheel:
         try:
             versions = [release.version for release in self._resolver.releases(package)]
             between = [str(version) for version in versions if Version(first) < version < Version(last)]
-        except ServerOutageError:
+        except ServerError:
             raise
         except (MachineError, InvalidVersion):
             between = []

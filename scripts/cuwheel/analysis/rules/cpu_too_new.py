@@ -7,6 +7,8 @@ The "baseline" is a simulated import with the newest dependencies, and its `site
 `site.own` are the wheel's, and a `member` is a path in the wheel.
 
 A binary is "optional" if the package can be imported and used without it.
+
+The "plain install" is the wheel and its dependencies, with only the extras that the user named.
 """
 
 import re

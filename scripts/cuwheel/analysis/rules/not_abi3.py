@@ -7,6 +7,8 @@ The "admitted" Pythons are those that both the wheel's tag and its Requires-Pyth
 A binary is "optional" if the package can be imported and used without it.
 
 A wheel's `listing` has its name, version, requirements and file names.
+
+The "plain install" is the wheel and its dependencies, with only the extras that the user named.
 """
 
 import re

@@ -10,6 +10,8 @@ has the text IMPORT_ARRAY_ERROR, which tells the two apart.
 A binary is "optional" if the package can be imported and used without it.
 
 A wheel's `listing` has its name, version, requirements and file names.
+
+The "plain install" is the wheel and its dependencies, with only the extras that the user named.
 """
 
 from collections.abc import Iterator

@@ -5,6 +5,8 @@ is one of NVIDIA's embedded computers, with a Tegra GPU and 4 KB pages. Grace is
 "own" binary is one of the wheel's, and its `member` is its path there.
 
 A binary is "optional" if the package can be imported and used without it.
+
+The "plain install" is the wheel and its dependencies, with only the extras that the user named.
 """
 
 from collections.abc import Iterator

@@ -7,6 +7,8 @@ The "baseline" is a simulated import with the newest dependencies. It has one or
 the installed binaries. Those in `site.own` are the wheel's. A binary's `tls_size` is the bytes of its thread-local
 data. `static_tls` says that its code needs those in the block, and `static_tls_imports` are other files' variables that
 it needs there.
+
+The "plain install" is the wheel and its dependencies, with only the extras that the user named.
 """
 
 from collections.abc import Iterator

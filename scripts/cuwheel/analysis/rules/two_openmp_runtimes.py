@@ -5,6 +5,8 @@ The second to start ends the process with "OMP: Error #15". Copies of GNU's libg
 The "baseline" is a simulated import with the newest dependencies. It has one or more `Process`es, in which a
 `LoadedBinary` is a file. Its `site` holds the installed binaries. An "own" binary is one of the wheel's, and its
 `member` is its path there.
+
+The "plain install" is the wheel and its dependencies, with only the extras that the user named.
 """
 
 from collections.abc import Iterator
