@@ -43,12 +43,12 @@ def predict(
     describe_machine = _describe_windows_machine if target.windows else _describe_linux_machine
     machine = describe_machine(installation, env, has_driver=driver)
 
-    simulation = _simulate(installation, environment, machine, hints, reads_every_package=bool(hints.import_first))
+    simulation = _simulate(installation, environment, machine, hints, reads_imported_packages=bool(hints.import_first))
     faults = [failure.fault for failure in simulation.failures]
     # A symbol without a `provider` is one that no particular library was expected to define.
     if any(fault.kind == FaultKind.NO_SYMBOL and not fault.provider for fault in faults):
         # A package that is imported earlier may define the symbol with RTLD_GLOBAL, so retry with all packages.
-        return _simulate(installation, environment, machine, hints, reads_every_package=True)
+        return _simulate(installation, environment, machine, hints, reads_imported_packages=True)
     return simulation
 
 
@@ -106,12 +106,16 @@ def _absolute_folders(entries: Iterable[str]) -> tuple[str, ...]:
 
 
 def _simulate(
-    installation: Installation, environment: Environment, machine: Machine, hints: LoadHints, reads_every_package: bool
+    installation: Installation,
+    environment: Environment,
+    machine: Machine,
+    hints: LoadHints,
+    reads_imported_packages: bool,
 ) -> LoadSimulation:
     named_in_settings = (*hints.import_first, *hints.preload)
     wheels = [
         environment.root,
-        *read_relevant_dependencies(environment, named_in_settings, reads_every_package).values(),
+        *read_relevant_dependencies(environment, named_in_settings, reads_imported_packages).values(),
     ]
     site_packages_by_name = {wheel.listing.name: str(installation.site_folder(wheel.listing.name)) for wheel in wheels}
     return LoadSimulation.run(

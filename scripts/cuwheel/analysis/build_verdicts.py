@@ -5,6 +5,8 @@ takes. A report has the hash of each wheel that its job installed. An optional c
 
 A cell's `column` says where it runs: it is BUILD for a build, and for a test it is the CPU or a GPU runner's name. A
 cell is PLANNED if it was given a job. `combinings` are the plan's wheels that are joined from those of several builds.
+
+`combined_from` lists the builds of one release, such as for the CPU and for CUDA, that were joined into a wheel.
 """
 
 from dataclasses import dataclass

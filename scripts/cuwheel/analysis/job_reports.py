@@ -7,6 +7,8 @@ A report is read into a `Result`, the record of one cuwheel command. A cell is P
 `SmokeJob` is a job that installs and tests a wheel, and the plan lists those jobs as a GitHub matrix, under `include`.
 
 A `Combining` is a plan's entry for one wheel that is joined from those of several builds.
+
+`combined_from` lists the builds of one release, such as for the CPU and for CUDA, that were joined into a wheel.
 """
 
 import json

@@ -11,6 +11,8 @@ An entry of the matrix is also called a cell. `build` runs the command `ship`, w
 The files that pass between jobs are uploaded and downloaded by the actions' own steps, which name the same folders.
 
 A `Combining` is a plan's entry for one wheel that is joined from those of several builds.
+
+`combined_from` lists the builds of one release, such as for the CPU and for CUDA, that were joined into a wheel.
 """
 
 import json

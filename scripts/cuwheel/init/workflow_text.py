@@ -117,7 +117,7 @@ def find_libraries(text: str) -> list[UsesReference]:
     return list(dict.fromkeys(libraries))
 
 
-def significant_lines(text: str) -> list[str]:
+def non_blank_lines(text: str) -> list[str]:
     """Return the lines without what editors add and remove by themselves: empty lines, and spaces at the end."""
     return [line.rstrip() for line in text.splitlines() if line.strip()]
 
@@ -145,4 +145,4 @@ def _digest(text: str) -> str:
     text = _STAMP.sub("", text)
     text = _BRANCHES.sub(lambda _: f"branches{_TAGS_LINE}", text)
     text = _USES.sub(r"\g<key>\g<action>", text)
-    return hashlib.sha256("\n".join(significant_lines(text)).encode()).hexdigest()[:_DIGEST_LENGTH]
+    return hashlib.sha256("\n".join(non_blank_lines(text)).encode()).hexdigest()[:_DIGEST_LENGTH]

@@ -122,8 +122,8 @@ def review(
         new_text = workflow_text.with_tags(new_text)
     elif asked_destinations:
         new_text = workflow_text.without_tags(new_text)
-    old_lines = workflow_text.significant_lines(workflow.text)
-    new_lines = workflow_text.significant_lines(new_text)
+    old_lines = workflow_text.non_blank_lines(workflow.text)
+    new_lines = workflow_text.non_blank_lines(new_text)
     if old_lines == new_lines:
         return Change(SetupFile(workflow.path, FileStatus.KEPT, "it is up to date"))
     if not check:

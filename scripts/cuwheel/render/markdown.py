@@ -8,6 +8,8 @@ a scheduled check against the newest dependencies found. Of a wheel, `grid` says
 fatbin is a container of GPU code in a binary.
 
 `Setup` is what `cuwheel init` found and wrote, and `Available` is a CUDA release that can be installed.
+
+`combined_from` lists the builds of one release, such as for the CPU and for CUDA, that were joined into a wheel.
 """
 
 import itertools
@@ -104,7 +106,7 @@ def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
     # What `cuwheel wrap` did to make the wheel open CUDA's libraries at run time.
     yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
     # What `cuwheel slim` saved by dropping GPU code, and whom the wheel then no longer serves.
-    yield Table([phrases.name_slimming(wheel)], [[line] for line in phrases.describe_slimming(wheel)])
+    yield Table([phrases.slimmed_or_not_slimmed(wheel)], [[line] for line in phrases.describe_slimming(wheel)])
     yield Table(["combined from"], [[part.path] for part in wheel.combined_from or ()])
     if wheel.edits:
         yield Table(["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits])

@@ -97,7 +97,7 @@ def _describe_torch(torch: Torch) -> str:
     return text
 
 
-def name_slimming(wheel: WheelResult) -> str:
+def slimmed_or_not_slimmed(wheel: WheelResult) -> str:
     """Return the heading for the lines of `describe_slimming`."""
     if wheel.slimming and wheel.slimming.bytes_after == wheel.slimming.bytes_before:
         return "not slimmed"

@@ -10,6 +10,8 @@ were built because a later step failed, and its `lock` is the file that `toolkit
 
 `Setup` is what `cuwheel init` found and wrote, and `Available` is a CUDA release that can be installed. A `Swept` is
 what the scheduled check found of one wheel.
+
+`combined_from` lists the builds of one release, such as for the CPU and for CUDA, that were joined into a wheel.
 """
 
 import sys
@@ -227,7 +229,7 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
         "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
         "size": describe_size(wheel.size),
         "wrapped": phrases.describe_wrapping(wheel),
-        phrases.name_slimming(wheel): phrases.describe_slimming(wheel),
+        phrases.slimmed_or_not_slimmed(wheel): phrases.describe_slimming(wheel),
         "combined from": [part.path for part in wheel.combined_from or ()],
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
         # These are the CUDA libraries that a real import loaded.
