@@ -40,7 +40,7 @@ from tests.support.samples import (
 ZIG_FOR_AARCH64 = (sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-nostdlib", "-O1")
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_healthy_wheel_has_no_errors_or_warnings(offline, links, tmp_path):
     provider = write_cublas_wheels(links)["12.6.0.22"]
     path = write_demo_using_cublas(tmp_path, rpath=RPATH_TO_CUBLAS)

@@ -16,7 +16,7 @@ import generated_files
 from cuwheel.analysis import rule_registry, rules
 from tests.support.kit import REPO_ROOT, compile_extension, run_python, write_demo_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 RULES_PAGE = REPO_ROOT / "docs/rules.md"
 NEW_RULE = """
 from cuwheel.analysis.rule import Rule

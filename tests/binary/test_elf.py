@@ -90,7 +90,7 @@ def test_an_edited_library_has_the_expected_tags_and_still_runs(
     assert done.stdout == "2\n"
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_an_impossible_offset_in_a_header_stops_the_edit(tmp_path):
     """Unchecked, the first offset makes LIEF fill gigabytes, and the second makes the edit's verifier seek too far."""
     content = compile_library(defines=("f",))

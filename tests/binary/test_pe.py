@@ -76,7 +76,7 @@ def device_code_of(content, reader):
     return b"".join(content[offset : offset + size] for offset, size, _ in locations)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64", "i686"])
 def test_the_reader_finds_the_same_tables_as_lief(machine):
     content = sample_dll(machine)

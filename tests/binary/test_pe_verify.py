@@ -21,7 +21,7 @@ from cuwheel.binary.pe import lief_edit, verify
 from cuwheel.binary.source import DamagedBinaryError
 from tests.support import dlls
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 CHANGE = Change(add=("more.dll",), rename={"late.dll": "later_than_before.dll"})
 RESOURCE_DIRECTORY = 2

@@ -27,7 +27,7 @@ def test_architectures_are_spelt_for_each_kind_of_build(toolkit):
     assert architectures.nvcc_flags[3:] == [f"-gencode=arch=compute_{sm},code=compute_{sm}" for sm in ("80", "90a")]
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("mode", "arguments", "rewritten"),
     [

@@ -61,7 +61,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
     assert Path(ran.json["log"]).read_text().count("[-Wcpp]") == 200  # 100 warnings, included twice
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("tool_output", "start_of_excerpt", "part_of_fix"),
     [

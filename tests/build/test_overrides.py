@@ -58,7 +58,7 @@ def build_variables(settings):
     return dict(entry.split("=") for entry in settings.build_environment)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("versions", "label"),
     [

@@ -55,7 +55,7 @@ def test_variables_packages_and_a_command_reach_the_build(offline_build, links, 
     assert recorded["packages"]["helper"] == "2.0"
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("command", ["printf %s {project}", "printf %s '{project}'", 'printf %s "{project}"'])
 def test_a_placeholders_value_is_not_interpreted_by_the_shell(command):
     odd_path = """a b'c"d;$(echo e)`f`\\g"""

@@ -9,7 +9,7 @@ import pytest
 from cuwheel.build import torch_abi
 from cuwheel.build.torch_abi import TorchInterface
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(choose_toolset,
         assert "14.39" not in replaced[name]
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_the_generator_is_ninja_unless_another_is_named(tmp_path):
     write_project(tmp_path, {"pyproject.toml": f"# not {VISUAL_STUDIO_2022}\n"})  # a comment does not name a generator
     assert generators.requested_generator(tmp_path, (), {}) == "Ninja"

@@ -9,7 +9,7 @@ import pytest
 from cuwheel.catalog.components import WantedComponents, canonical_component
 from cuwheel.catalog.tables import load_table
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 GROUPS = load_table("toolkit")["groups"]
 
 

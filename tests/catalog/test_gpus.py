@@ -48,7 +48,7 @@ def test_the_table_has_exactly_the_targets_that_nvcc_has(cuwheel, release):
     assert [gpu.sm for gpu in gpus.all_major(map(int, plain))] == all_major
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("target", "compiled_by", "not_compiled_by"),
     [

@@ -16,7 +16,7 @@ from cuwheel.errors import InputError
 from tests.support.kit import run_checked
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("image", "runs_on", "fails_on"),
     [

@@ -15,7 +15,7 @@ from cuwheel.errors import InputError
 from cuwheel.toolkit.sources.redist_manifest import parse_manifest
 from tests.support.kit import REPO_ROOT
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # From NVIDIA's installation guides, for CUDA 11.8 to 13.0. That action puts `cuda-` before those for Linux.
 WINDOWS_PACKAGES = """
 crt ctadvisor cublas cublas_dev cuda_profiler_api cudart cufft cufft_dev cuobjdump cupti curand curand_dev cusolver

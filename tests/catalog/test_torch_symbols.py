@@ -4,7 +4,7 @@ import pytest
 
 from cuwheel.catalog import torch
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import pytest
 from tests.support.errors import NAME, assert_one_error
 from tests.support.kit import EXTENSION_FILE, compile_extension, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def write_zip(path, member):

@@ -18,7 +18,7 @@ import pytest
 from tests.support.action_steps import run_step
 from tests.support.kit import compile_extension, compile_library, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 COMMANDS_THAT_WRITE_WHEELS = [("patch",), ("patch", "--set-rpath", "$ORIGIN"), ("wrap",), ("repair",)]
 TAG = "py3-none-manylinux_2_17_x86_64"
 # With this code, `patch` and `repair` change a wheel's tag to manylinux_2_34.

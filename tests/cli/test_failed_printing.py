@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.kit import REPO_ROOT, run_captured, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def run_python(arguments, **variables):

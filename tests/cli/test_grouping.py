@@ -12,7 +12,7 @@ from cuwheel.render.grouping import group_by_cause
 from cuwheel.results import Finding, Result, Severity, WheelResult
 from tests.support.kit import compile_extension, compile_library, write_demo_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 NAMES = ("_a", "_b", "_c")
 
 

@@ -26,7 +26,7 @@ from tests.support.kit import (
     write_demo_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 LIST_MODULES_AFTER_HELP = """
 import sys

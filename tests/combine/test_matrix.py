@@ -71,7 +71,7 @@ def plan(cuwheel, matrix, *flags, settings=""):
     return cuwheel("plan", "matrix.yml", *flags)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_the_builds_of_each_system_and_python_are_joined_and_tested_together(cuwheel):
     matrix = "os: [linux, windows]\ncuda: [12.8, 13.0, cpu]\npython: [3.11, 3.12]"
 

@@ -6,7 +6,7 @@ import pytest
 
 from cuwheel.compiler_shim.command_line import parse_compile_call
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from cuwheel import config
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def test_flags_beat_variables_beat_the_file(tmp_path, monkeypatch):

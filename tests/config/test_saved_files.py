@@ -59,7 +59,7 @@ def test_settings_and_constraints(offline, demo, form):
     assert offline("smoke", demo, "-c", "limits.txt", "--no-lowest").code == 0
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("form", sorted(ENCODERS.keys() - {"capitals"}))  # JSON's keys are case-sensitive
 def test_a_toolkit_lock(form):
     file = {

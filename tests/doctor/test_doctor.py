@@ -246,7 +246,7 @@ def test_the_launcher_looks_at_the_python_that_started_it(site_packages, tmp_pat
     assert "all is well: demo-cuda12x" in output
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_misspelt_package_gets_a_suggestion(doctor, site_packages, tmp_path):
     unzip_wheels(site_packages, write_demo_wheel(tmp_path, compile_extension()))
 

@@ -23,7 +23,7 @@ from cuwheel.github import cache_entries, prepared_job, runner, time_limit
 from cuwheel.storage import inventory
 from tests.support.kit import REPO_ROOT, run_checked
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 BUILD = {"id": "build-linux-cuda12.8-py3.12", "cuda": "12.8", "project": "."}
 

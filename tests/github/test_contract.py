@@ -33,7 +33,7 @@ from cuwheel.results.matrix import BuildJob, SmokeJob
 from tests.support.acting import CACHE_OUTPUTS, STAND_INS
 from tests.support.kit import REPO_ROOT
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 ACTIONS = {path.parent.name: path for path in sorted(REPO_ROOT.glob("actions/*/action.yml"))}
 JOB_ACTIONS = {f"jobs/{path.parent.name}": path for path in sorted(REPO_ROOT.glob("actions/jobs/*/action.yml"))}

@@ -16,7 +16,7 @@ from cuwheel.github import hosted_runner
 from cuwheel.github.hosted_runner import SkippedError
 from tests.support.kit import write_script
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 SUDO = """#!{python} -IS
 import os, pathlib, shutil, sys

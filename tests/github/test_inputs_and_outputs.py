@@ -13,7 +13,7 @@ from cuwheel.config.choices import Command
 from cuwheel.github import annotations, container_paths, inputs, runner, setup_cuda
 from cuwheel.results import Finding, Result, WheelResult
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():

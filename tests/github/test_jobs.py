@@ -22,7 +22,7 @@ from cuwheel.github.jobs import JobAction
 from cuwheel.results.matrix import BuildJob, SmokeJob
 from cuwheel.util import serialize
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 ANY_JOB = {
     "id": "x",

@@ -77,7 +77,7 @@ def test_only_its_own_runners_count_for_a_group(github):
     assert why_no_gpu_job("group: gpus") == ""
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("runner", "runs_on"),
     [

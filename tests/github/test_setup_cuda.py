@@ -79,7 +79,7 @@ def setup_cuda(tmp_path, monkeypatch, capfd):
     return run
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_the_driver_is_ignored_with_a_notice_and_does_not_stand_for_the_whole_toolkit(setup_cuda):
     files, annotations = setup_cuda(sub_packages='["Display.Driver", "visual_studio_integration"]')
 

@@ -181,7 +181,7 @@ def errors_of(ran):
     return [found for found in ran.found if found.startswith("error")]
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("sample", CODE_THAT_LOADS)
 def test_a_preload_that_works_is_recognised(offline, dependencies, tmp_path, sample):
     path = write_package(tmp_path, CODE_THAT_LOADS[sample])

@@ -188,7 +188,7 @@ def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
         assert len(set(map(str, in_python))) > 15
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("torch", "machine", "expected"),
     [

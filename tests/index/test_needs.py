@@ -20,7 +20,7 @@ from tests.support import torches
 from tests.support.kit import write_demo_wheel, write_wheel
 from tests.support.labelled_wheels import kernels
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.fixture

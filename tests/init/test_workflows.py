@@ -60,7 +60,7 @@ def find_self_hosted_jobs(path, plan, is_called=False):
             yield job_id, is_called
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("workflow", "jobs", "is_called"),
     [

@@ -185,7 +185,7 @@ def test_a_file_can_grow_twice(offline, tmp_path, folder):
     assert answer_of(grown_twice) == RIGHT_ANSWER
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_an_edit_that_fits_is_made_in_place(offline, tmp_path, folder):
     path = library_to_edit(tmp_path)
     edited = offline("patch", path, "-o", folder, "--set-rpath", "$ORIGIN", "--add-needed", "libm.so.6").path

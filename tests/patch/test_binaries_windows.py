@@ -142,7 +142,7 @@ def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
     assert ran.path.read_bytes().endswith(b"payload!")
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -199,7 +199,7 @@ def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path):
     assert not list(site.rglob("libcuda*"))
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_the_manylinux_tag_is_corrected(patch, tmp_path):
     # glibc 2.34 gave pthread_create a new symbol version, which the linker picks.
     needs_glibc_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"

@@ -20,7 +20,7 @@ def needing_libbar():
     return compile_extension(links=[compile_library("libbar.so.1")])
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("operand", ["dist", "bare.so"])
 @pytest.mark.parametrize("edit", [("--remove-needed", "libbar.so"), ("--replace-needed", "libbar.so", "libnew.so")])
 def test_a_library_that_nothing_needs_is_a_warning(offline, operand, edit):

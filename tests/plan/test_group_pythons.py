@@ -30,7 +30,7 @@ from tests.support.job_reports import write_report
 from tests.support.kit import write_wheel
 from tests.support.plans import describe_jobs, list_jobs
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 RUNNER = "runners: [{labels: [self-hosted], gpu: H100}]\n"
 TAGS = {"3.11": "cp311-cp311-manylinux_2_28_x86_64", "3.12": "cp312-cp312-manylinux_2_28_x86_64"}
 

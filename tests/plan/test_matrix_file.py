@@ -27,7 +27,7 @@ SCHEMA_PATH = REPO_ROOT / "schemas/cuwheel.schema.json"
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema needs checking only once")
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     "matrix",
     [

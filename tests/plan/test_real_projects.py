@@ -13,7 +13,7 @@ import pytest
 from tests.support.kit import REPO_ROOT
 from tests.support.plans import list_jobs
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.fixture

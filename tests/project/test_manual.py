@@ -345,7 +345,7 @@ def test_a_benchmark_prints_its_table(command):
     assert "|---|" in done.stdout, done.stderr
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_the_settings_in_the_manual_are_read(cuwheel):
     tables = []
     for page in PAGES:

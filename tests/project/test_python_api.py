@@ -70,7 +70,7 @@ def write_reports(cuwheel, folder, wheel):
     (folder / f"{job['id']}.json").write_text(cuwheel("check", wheel).out)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_the_table_is_read_whole():
     assert len(CALLS) >= 12  # fewer would mean that the regular expression misses some rows
 

@@ -104,7 +104,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
     assert list(find_files_with_password(tmp_path)) == []
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.usefixtures("only_loopback")
 def test_uv_gets_no_password_in_its_arguments_or_files_and_a_build_cannot_print_one(tmp_path, monkeypatch):
     """A script that prints all that it is given stands in for uv, and so for a build that prints its environment."""

@@ -23,7 +23,7 @@ from cuwheel.remote.sources import PackageSources
 from cuwheel.storage.cache import Cache
 from tests.support.kit import run_checked
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 LOGIN = "Basic " + base64.b64encode(b"user:s3cret").decode()
 
 

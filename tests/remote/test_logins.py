@@ -106,7 +106,7 @@ def test_two_indexes_on_one_server_get_only_their_own_logins(cuwheel, serve, lin
     assert ran.code == 0, ran.err
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("url", "direct", "after_redirect"),
     [

@@ -18,7 +18,7 @@ from cuwheel.remote.http import HttpClient, ServerError
 from cuwheel.remote.logins import Logins
 from tests.support.mirrors import make_handler
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 PART_SIZE = 1000
 CONTENT = random.Random(0).randbytes(7 * PART_SIZE + 1)
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

@@ -94,7 +94,7 @@ def test_a_build_keeps_the_projects_own_constraints(links, tmp_path):
     assert "+ backend==1.0" in finished.output
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_sources_are_gathered_in_uvs_order(tmp_path, monkeypatch):
     write(
         "pyproject.toml",

@@ -22,7 +22,7 @@ from tests.support.kit import (
     write_demo_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 MODULE = f"demo/{EXTENSION_FILE}"
 
 

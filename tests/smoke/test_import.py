@@ -229,7 +229,7 @@ def test_an_existing_environment_is_used_as_it_is(offline, links, tmp_path):
     assert sorted(site.rglob("*")) == files_before
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_python_that_is_not_a_program_is_refused(offline):
     assert offline("smoke", "demo", "--python", os.devnull).code == 2
 

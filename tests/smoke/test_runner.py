@@ -75,7 +75,7 @@ def assert_runner_is_sick(ran, message):
     assert list(step_statuses(ran).values()) == ["failed"] + ["skipped"] * 7  # smoke reports eight steps
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("driver_settings", "message"),
     [

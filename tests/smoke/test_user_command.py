@@ -88,7 +88,7 @@ def test_junit_is_written_beside_the_usual_format(offline, fake_driver, plain_wh
     assert "<&" in report.find(".//testcase[@name='test-failed']/failure").text
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_junit_counts_a_broken_driver_as_an_error(offline, fake_driver, plain_wheel):
     fake_driver(init=34)  # cuInit returns CUDA_ERROR_STUB_LIBRARY
 

@@ -57,7 +57,7 @@ def install_toolkit(cuwheel, tmp_path):
     return lambda: cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", mirror)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @each_damage
 @pytest.mark.parametrize("name", ["bin/nvcc", "cuwheel-toolkit.json", "cuwheel-inventory.json"])
 def test_a_damaged_toolkit_is_made_again(install_toolkit, name, damage):

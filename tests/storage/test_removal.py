@@ -4,7 +4,7 @@ import pytest
 
 from cuwheel.storage.files import remove_tree
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def make_tree(folder, branch_count):

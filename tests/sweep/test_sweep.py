@@ -90,7 +90,7 @@ def test_a_break_that_only_running_shows_is_traced_too(sweep, links):
     assert causes_by_rule(ran) == {"import-failed": "bystander 2.0 broke it; it works with 1.0."}
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_dependency_of_an_extra_is_followed(sweep, links):
     requires = ['nvidia-cublas-cu12>=12.6; extra == "cu12"']
     binary = compile_extension("cublasNew", links=[samples.fake_cublas()], rpath=samples.RPATH_TO_CUBLAS)

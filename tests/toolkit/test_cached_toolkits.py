@@ -53,7 +53,7 @@ def test_prune_removes_the_least_recently_used_and_spares_a_running_build(prune,
     assert (roots["12.4.0"] / "lib/libcudart.so").read_bytes().endswith(b"12.4.0")
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_toolkit_in_the_first_record_format_is_found_and_can_be_pruned(cuwheel, prune, tmp_path):
     root = tmp_path / "cache/toolkits/x86_64/13.0.3-781cc3c4"
     (root / "bin").mkdir(parents=True)

@@ -43,7 +43,7 @@ SPELLINGS_BY_COMPONENT = {
 }
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(("name", "spellings"), SPELLINGS_BY_COMPONENT.items())
 def test_every_spelling_names_one_component(name, spellings):
     assert {components.canonical_component(spelling) for spelling in spellings.split()} == {name}

@@ -74,7 +74,7 @@ def test_several_sources_are_combined_unless_their_versions_conflict(run_toolkit
     assert "there is no CUDA 13.0 with cublas" in ran.err
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_an_installed_toolkits_release_is_read_from_its_version_file(tmp_path):
     write_script(tmp_path / "bin/nvcc", "#!/bin/sh\necho 'Cuda compilation tools, release 12.6, V12.6.85'\n")
     (tmp_path / "version.json").write_text('{"cuda": {"version": "12.6.3"}, "cuda_nvcc": {"version": "12.6.85"}}')

@@ -14,7 +14,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result
 from tests.support import mirrors
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.fixture

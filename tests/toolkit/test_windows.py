@@ -148,7 +148,7 @@ def test_the_msbuild_files_join_a_compiler_from_another_source(install, tmp_path
     assert f"extras/{MSBUILD_PROPS}" in list_toolkit_files(root)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_toolkit_cached_by_an_older_cuwheel_is_installed_again(install, tmp_path):
     flags = ("--source", "redist", "--mirror", make_redist_mirror(tmp_path / "mirror"))
     # A toolkit's folder is named VERSION-ID. A made-up id tells this folder from that of a new installation.

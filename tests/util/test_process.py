@@ -77,7 +77,7 @@ def test_an_interrupted_call_ends_at_once_with_its_child():
     assert wait_until(is_lock_free)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_crash_is_named():
     if ON_WINDOWS:
         crash = "import ctypes; ctypes.windll.kernel32.ExitProcess(0xC0000005)"

@@ -154,7 +154,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("command", ["check", "wrap", "patch", "smoke"])
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_a_damaged_wheel_gets_one_error_and_nothing_is_written(offline, tmp_path, kind, command):

@@ -10,7 +10,7 @@ import pytest
 
 from cuwheel.wheel import preloader
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(

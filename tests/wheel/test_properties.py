@@ -71,7 +71,7 @@ def test_zipfile_reads_back_what_the_writer_wrote(members, zip64_size, zip64_cou
 HEADERS = st.sampled_from(["Name: a", "requires-dist: b", "Requires-Dist: c;\n  extra == 'd'", "License: e\n f"])
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @given(
     headers=st.lists(HEADERS, min_size=1),
     body=st.sampled_from(["", "\n", "\n\nRequires-Dist: in the description\n"]),

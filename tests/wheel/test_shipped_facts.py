@@ -122,7 +122,7 @@ def test_every_shipped_record_is_of_this_revision():
         assert [record["revision"] for record in records] == [FACTS_REVISION] * len(hashes), path.name
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_each_torch_of_the_catalog_is_covered_and_all_stays_small():
     for minor in torch.known_releases():
         assert (SHIPPED.folder / f"torch-{minor}.jsonl.xz").exists()

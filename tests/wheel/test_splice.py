@@ -83,7 +83,7 @@ def test_splicing_gives_the_edited_bytes(big_wheel, tmp_path_factory, edits):
         assert reused_size > deflated.compressed_size / 3
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_edits_that_are_a_few_blocks_apart_are_spliced_separately(tmp_path):
     content = bytearray(b"0123456789" * 60_000)
     archive = write_zip_with_small_blocks(tmp_path / "x.zip", content, block_size=20_000)

@@ -7,7 +7,7 @@ import pytest
 from cuwheel.errors import InputError
 from cuwheel.wheel.target import Target
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize("text", ["3.12", "3.12.4", "312", "cp312", "py312", "cp3.12"])

@@ -144,7 +144,7 @@ def test_a_wheel_as_tools_make_it_is_flagged_fixed_wrapped_and_run(offline, link
     assert "libcublas.so.12" not in str(wrapped.wheel["binaries"][0]["needs"])
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_new_tag_keeps_the_build_tag_and_the_label(offline, tmp_path):
     needs_glibc_2_34 = compile_extension(code="int pthread_create(); void *f = pthread_create;")
     path = write_demo_wheel(tmp_path, needs_glibc_2_34, tag="py3-none-manylinux2014_x86_64")

@@ -89,7 +89,7 @@ def checkout_environment():
     return os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
 def test_the_output_is_valid_and_reproducible(offline, tmp_path, method):
     # The comma must be quoted in RECORD, which is a CSV file.

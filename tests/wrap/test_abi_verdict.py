@@ -73,7 +73,7 @@ def test_an_unsafe_major_is_refused_if_asked_for_and_otherwise_left_out(
     assert report["built_for"] in report["majors"]
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_one_unsafe_wheel_stops_all_from_being_written(run_wrap, tmp_path):
     wheel_calling(tmp_path / "in", "libcusparse.so.11", "cusparseCreate", name="fine")
     wheel_calling(tmp_path / "in", "libcusparse.so.11", "cusparseScsrsv2_solve", name="unsafe")

@@ -137,7 +137,7 @@ def test_the_default_major_stays_when_its_build_goes(run_wrap, tmp_path):
     assert hard_requirements_of(ran.path) == ["nvidia-cublas>=13"]
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("flags", "expected", "lost_gpus", "jit_gpus"),
     [

@@ -50,7 +50,7 @@ from tests.support.wrapping import (
 WRAP_RECORD = "demo-1.0.dist-info/cuwheel-wrap.json"  # where wrap records what it did
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -95,7 +95,7 @@ def test_a_global_cudart_that_takes_only_some_calls_is_reported(cuwheel, tmp_pat
     assert "it has no cudaRuntimeGetVersion" in imported.stderr
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_cudart_stays_linked_and_required_if_it_cannot_be_downloaded(run_wrap, tmp_path):
     ran = run_wrap(wheel_sharing_cudart(tmp_path))
 

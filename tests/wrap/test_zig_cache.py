@@ -9,7 +9,7 @@ from cuwheel.storage.cache import Cache
 from cuwheel.util.process import ProcessResult
 from cuwheel.wrap.zig_cache import run_with_sound_cache
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])  # whether the cache has its files' hashes; an older one has not

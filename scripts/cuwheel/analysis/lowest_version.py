@@ -6,6 +6,8 @@ A `Release` is one version of the package, and its CUDA "major" is 12 for CUDA 1
 The `LoadSimulation` is a simulated import of the wheel, and its `site` holds the installed binaries. The `WheelStore`
 downloads a release, and its `facts` are what was read from it. A `Symbols` is a group of symbol names that share a
 library and a symbol version.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 from collections.abc import Sequence

@@ -4,6 +4,8 @@ A finding is one reported fault. The "plain install" is the wheel with only the 
 `EnvironmentContext` is the wheel with one set of dependencies. Its "baseline" is a simulated import with those. An
 "assumed" framework, such as torch, is one that the wheel needs and does not require, and that it was checked beside.
 The baseline's `site` holds the installed binaries.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

@@ -5,6 +5,8 @@ as it did. A `Group` holds the parts, and the combined wheel's version and tags.
 
 The setting `first_wins` has patterns for the files that may differ between the parts, of which the first part's copy is
 taken. A part's `facts.listing` has its file names and requirements.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import email.parser

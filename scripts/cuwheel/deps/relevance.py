@@ -10,6 +10,8 @@ An `Environment` is the wheel being checked, its `root`, with the dependencies t
 package that users install beside the wheel although it is not required, such as torch.
 
 A component is one part of the CUDA toolkit, such as cublas.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import posixpath

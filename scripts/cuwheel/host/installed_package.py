@@ -9,6 +9,8 @@ for a "global" library, such as one from the machine's CUDA toolkit.
 
 A wheel's `facts` are what was read from it: its metadata, its binaries' links and symbols, and its Python imports. Its
 `listing` has its name, version, requirements and file names.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import fnmatch

@@ -22,6 +22,8 @@ their "facts": what was read from their metadata, binaries and code.
 A MachineError says that this machine cannot do the test, so that the wheel is not blamed.
 
 A wheel's `listing` has its name, version, requirements and file names.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import contextlib

@@ -11,6 +11,8 @@ A `Collapsing` is the report's record of all this, and an `Edit` describes one c
 
 A wheel's `listing` has its name, version, requirements and file names. `variants` deals with the builds of one library
 for several CUDA or torch versions.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import posixpath

@@ -11,6 +11,8 @@ returns a path with `*` for each CUDA version in it. The catalog is cuwheel's re
 CUDA's libraries.
 
 A wheel's `listing` has its name, version, requirements and file names.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import posixpath

@@ -10,6 +10,8 @@ that is in doubt, `spec.possible_majors` lists the candidates. A `Finding` is a 
 
 The "default major" is the one whose NVIDIA packages the wheel requires without an extra. `spec.called_libraries` are
 the CUDA libraries of which a function is in use. `options.stated_cuda` is the CUDA that the user says built the wheel.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 import functools

@@ -34,7 +34,7 @@ def overwrite(data, offset, replacement):
     return data[:offset] + replacement + data[offset + len(replacement) :]
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_a_misaligned_segment_is_corrupt(offline, tmp_path):
     (file_offset,) = struct.unpack_from("<Q", compile_extension(), SECOND_SEGMENTS_P_OFFSET)
     path = write_demo_wheel(

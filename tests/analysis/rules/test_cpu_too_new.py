@@ -17,7 +17,7 @@ from cuwheel.build.build_log import BuildLog
 from tests.support.kit import compile_extension, compile_library, run_captured, run_checked, write_demo_wheel
 from tests.support.tools import skip_unless_in_ci
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 LOOP = "float values[128]; void add(void) { for (int i = 0; i < 128; i++) values[i] += 3; }"
 # The same loop, but run with AVX-512 only after asking the CPU whether it has that.
 LOOP_AFTER_CPU_CHECK = """

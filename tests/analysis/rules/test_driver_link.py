@@ -13,7 +13,7 @@ import pytest
 from tests.support.kit import compile_extension, compile_library, write_demo_wheel
 from tests.support.samples import driver
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def test_an_extension_module_that_links_the_driver_is_a_warning(offline, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.kit import compile_extension, compile_library, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def write_nccl(links, name, function):

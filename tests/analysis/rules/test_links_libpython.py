@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.kit import compile_extension, compile_library, install_and_get_error, run_checked, write_demo_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # The library that the faulty binaries link.
 LIBPYTHON = "libpython3.99.so.1.0"  # no machine has this version
 

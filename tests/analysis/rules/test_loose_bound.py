@@ -26,7 +26,7 @@ from tests.support.samples import (
     write_demo_using_cublas,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def test_the_fix_names_the_first_version_that_works(offline, links, tmp_path):

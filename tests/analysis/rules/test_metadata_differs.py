@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.kit import write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize("platform", ["win_amd64", "macosx_11_0_arm64"])

@@ -26,7 +26,7 @@ from tests.support.kit import (
 )
 from tests.support.samples import RPATH_TO_CUBLAS, write_demo_using_cublas
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[missing-library]"]
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.kit import compile_extension, install_and_get_error, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize("line", ["from ._core import *", "from . import _core", "import demo._core as core"])

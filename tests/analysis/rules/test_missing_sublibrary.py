@@ -13,7 +13,7 @@ import pytest
 from tests.support.kit import compile_library, run_python, unzip_wheels, write_wheel
 from tests.support.samples import fake_nvrtc
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[missing-sublibrary]"]
 
 

@@ -24,7 +24,7 @@ from tests.support.kit import (
     write_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[missing-symbol]"]
 # A C++ function of `host`, as it is mangled under the old and the new ABI of libstdc++.
 SYMBOL_OF_OLD_ABI = "_ZN4host1fERKSs"

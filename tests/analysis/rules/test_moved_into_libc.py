@@ -21,7 +21,7 @@ from tests.support.kit import (
     write_demo_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 OLD_TAG = "py3-none-manylinux_2_28_x86_64"  # from before glibc 2.34, which moved those functions into libc
 
 

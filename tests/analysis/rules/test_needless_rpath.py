@@ -14,7 +14,7 @@ import pytest
 from tests.support.kit import compile_extension, write_demo_wheel
 from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, write_cublas_wheels
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 OPENS_CUBLAS = 'void *dlopen(const char *, int); void *later(void) { return dlopen("libcublas.so.12", 2); }'
 
 

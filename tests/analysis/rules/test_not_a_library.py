@@ -22,7 +22,7 @@ from tests.support.kit import (
     write_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 CODE_THAT_OPENS_HELPER = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libhelper.so'))\n"
 # Symbolic links as an installer writes them: each is a text with its target's name.
 SYMLINKS = {"demo/libhelper.so": "libhelper.so.1", "demo/libhelper.so.1": "libhelper.so.1.2"}

@@ -16,7 +16,7 @@ from cuwheel.catalog import python_abi
 from tests.support import dlls
 from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(

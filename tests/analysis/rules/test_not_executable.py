@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.kit import run_checked, run_python, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 RUNS_TOOL = "import os, subprocess\nsubprocess.run([os.path.join(os.path.dirname(__file__), 'tool')], check=True)\n"
 
 

@@ -15,7 +15,7 @@ import pytest
 from tests.support import dlls
 from tests.support.kit import compile_extension, read_requires_dist, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 TAG = "cp311-cp311-linux_x86_64"
 # The texts that each way of reaching NumPy's C API leaves in a binary.
 NUMPY_1 = ("numpy.core._multiarray_umath", "_ARRAY_API is not PyCapsule object")

@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.samples import RPATH_TO_CUBLAS, write_cublas_wheels, write_demo_using_cublas
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(("bound", "shut_out"), [("==12.4.2.65", "12.0.1.189"), ("<12.5", "12.6.0.22")])

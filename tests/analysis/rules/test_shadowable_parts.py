@@ -18,7 +18,7 @@ from tests.support.kit import (
     write_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # It returns 1 if the part opens and, where that has a function `open_more`, so does what the part opens.
 OPEN_PART = """
 #include <dlfcn.h>

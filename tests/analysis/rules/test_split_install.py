@@ -13,7 +13,7 @@ import pytest
 from tests.support.kit import run_python, unzip_wheels
 from tests.support.samples import RPATH_TO_CUBLAS, write_cublas_wheels, write_demo_using_cublas
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 def test_a_relative_search_path_needs_one_site_packages(offline, links, tmp_path):

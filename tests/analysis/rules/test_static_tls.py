@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 NO_ROOM = "cannot allocate memory in static TLS block"
 
 

@@ -23,7 +23,7 @@ from tests.support import dlls
 from tests.support.fatbins import code, dll_with_fatbins, elf_with_fatbins, fatbin, fatbin_entry
 from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 LIMIT = 200_000
 
 

@@ -21,7 +21,7 @@ from tests.support.kit import (
     write_wheel,
 )
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 FORK = "__kmpc_fork_call"  # starts a parallel region in LLVM's and Intel's runtimes
 INIT = "import other\nfrom . import _core\n"
 OTHERS_INIT = "import ctypes, os\nlib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libother.so'), {mode})\n"

@@ -61,7 +61,7 @@ def build(folder, symbol, requirement):
     )
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_no_ceiling_is_a_warning_and_patch_adds_one(offline, links, tmp_path):
     publish(links, "2.8.0", "2.9.0")
     faulty = build(tmp_path / "faulty", CXX, "torch>=2.8")

@@ -31,7 +31,7 @@ def publish_torch(links):
     return write_wheel(links, "torch", "2.9.0", files)
 
 
-@pytest.mark.quick
+@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("init", ["import torch\nfrom . import _core", "from . import _core"])
 def test_a_wheel_is_checked_beside_the_framework_that_it_leaves_undeclared(offline, links, tmp_path, init):
     torch = publish_torch(links)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.kit import compile_extension, write_demo_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 
 
 @pytest.mark.parametrize(

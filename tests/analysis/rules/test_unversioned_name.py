@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # cuDSS is NVIDIA's sparse solver. It is not in the toolkit, so the machine's own CUDA cannot supply this name.
 NAME = "libcudss.so"
 REQUIRES = ["nvidia-cudss-cu12"]

@@ -16,7 +16,7 @@ import pytest
 from tests.support import dlls
 from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
-pytestmark = pytest.mark.quick
+pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[wrong-platform-tag]"]
 WARNING = ["warning[wrong-platform-tag]"]
 # pthread_create moved into libc in glibc 2.34, and has that symbol version.

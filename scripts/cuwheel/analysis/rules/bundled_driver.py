@@ -5,6 +5,8 @@
 patch` can make.
 
 A wheel is "wrapped" if `cuwheel wrap` has made it open CUDA's libraries at their first call.
+
+`wrapped` has a record for each CUDA library that `cuwheel wrap` has made a wheel open at its first call.
 """
 
 from collections.abc import Iterator
