@@ -53,7 +53,7 @@ _LOAD_WORDS = (
     b"add_dll_",
 )
 _WINDOWS_LOAD_WORDS = (*_LOAD_WORDS, b"DllDirectory", b'environ["PATH"]', b"environ['PATH']")
-# The steps that open a library, by its path or by searching for it, that look one up, or that extend a search path.
+# These load a library by its path, by its name or through NVIDIA's package cuda-pathfinder, or extend a search path.
 _LOADING_KINDS = (StepKind.OPEN, StepKind.SEARCH, StepKind.FIND, *SEARCH_PATH_KINDS)
 
 

@@ -7,7 +7,8 @@ at the start and at the end of each job. So a claim has ended once its marker is
 Runners that share a cache may be unable to see each other's folders, as in containers. Such a claim counts for as long
 as any job could last.
 
-A `ToolkitCache` is the part of cuwheel's cache that holds CUDA toolkits. Each has its `root` folder below `top`.
+A `ToolkitCache` is the part of cuwheel's cache that holds CUDA toolkits. Each has its `root` folder below
+`toolkits_folder`.
 """
 
 import contextlib
@@ -46,7 +47,7 @@ def claim(toolkits: ToolkitCache, root: Path) -> None:
         with tempfile.NamedTemporaryFile(prefix="cuwheel-claim-", dir=temp_folder, delete=False) as marker:
             name = Path(marker.name).name
         record = _Claim(
-            toolkit=root.relative_to(toolkits.top).as_posix(),
+            toolkit=root.relative_to(toolkits.toolkits_folder).as_posix(),
             temp_folder=os.path.abspath(temp_folder),
             work_folder_id=_identify(Path(temp_folder).absolute().parent),
             runner=os.environ.get("RUNNER_NAME", ""),
@@ -63,7 +64,7 @@ def list_claimed(toolkits: ToolkitCache, include_own_job: bool) -> set[Path]:
     for name, record in _read_running(toolkits).items():
         is_own = own_temp_folder and os.path.exists(Path(own_temp_folder, name))
         if include_own_job or not is_own:
-            claimed.add(toolkits.top / record.toolkit)
+            claimed.add(toolkits.toolkits_folder / record.toolkit)
     return claimed
 
 

@@ -48,7 +48,7 @@ class InstalledToolkit(Toolkit):
 class ToolkitCache:
     """The cache's folder of toolkits, as one platform sees it."""
 
-    top: Path  # the folder `toolkits`
+    toolkits_folder: Path  # the folder `toolkits`
     platform: str  # such as `x86_64` for Linux, or `windows-x86_64`
 
     @classmethod
@@ -57,36 +57,36 @@ class ToolkitCache:
         return cls(cache.root / "toolkits", platform="")
 
     @classmethod
-    def for_system(cls, top: Path, system: str, machine: str) -> "ToolkitCache":
+    def for_system(cls, toolkits_folder: Path, system: str, machine: str) -> "ToolkitCache":
         """Return the cache for `linux` or `windows` on a machine such as `x86_64`."""
         if system == "linux":
-            return cls(top, machine)
-        return cls(top, f"{system}-{machine}")
+            return cls(toolkits_folder, machine)
+        return cls(toolkits_folder, f"{system}-{machine}")
 
     @property
     def platform_folder(self) -> Path:
         """Return the folder that holds this platform's toolkits."""
-        return self.top / self.platform
+        return self.toolkits_folder / self.platform
 
     @property
     def parts_folder(self) -> Path:
         """Return the folder of unpacked archives, which all platforms share."""
-        return self.top / "parts"
+        return self.toolkits_folder / "parts"
 
     @property
     def partial_folder(self) -> Path:
         """Return the folder for work that is under way."""
-        return self.top / "partial"
+        return self.toolkits_folder / "partial"
 
     @property
     def claims_folder(self) -> Path:
         """Return the folder in which jobs record the toolkits that their later steps need."""
-        return self.top / "claims"
+        return self.toolkits_folder / "claims"
 
     @property
     def prune_lock(self) -> Path:
         """Return the lock file that installs share, and that pruning holds exclusively."""
-        return self.top / "prune.lock"
+        return self.toolkits_folder / "prune.lock"
 
     @property
     def layout_version(self) -> int:
@@ -104,7 +104,7 @@ class ToolkitCache:
 
     def list_folders_of_all_platforms(self) -> list[Path]:
         """Return the folder of each toolkit, whole or not, and of each program from conda-forge."""
-        named_by_hash = self.top.glob("*/*-" + "[0-9a-f]" * 8)
+        named_by_hash = self.toolkits_folder.glob("*/*-" + "[0-9a-f]" * 8)
         return sorted(path for path in named_by_hash if path.is_dir() and path.parent != self.partial_folder)
 
     def find(self, version_prefix: str, wanted: WantedComponents, sources: Collection[str]) -> InstalledToolkit | None:

@@ -141,10 +141,11 @@ class Fetcher:
                 needed += artifact.size
             else:
                 needed += artifact.size * _DISK_PER_ARCHIVE_BYTE
-        free = shutil.disk_usage(self.cache.top).free
+        folder = self.cache.toolkits_folder
+        free = shutil.disk_usage(folder).free
         if needed > free:
             raise MachineError(
-                f"the toolkit needs about {needed / 1e6:.0f} MB, and {self.cache.top} has {free / 1e6:.0f} MB free;"
+                f"the toolkit needs about {needed / 1e6:.0f} MB, and {folder} has {free / 1e6:.0f} MB free;"
                 " run cuwheel cache prune, or choose another --cache-dir"
             )
 
