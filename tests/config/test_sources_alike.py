@@ -167,7 +167,7 @@ def test_each_setting_reaches_a_command_alike_from_each_source(command, monkeypa
     entry_function = mock.Mock()
     monkeypatch.setattr(f"cuwheel.{ENTRY_FUNCTIONS[command]}", entry_function)
     monkeypatch.delenv("CUWHEEL_NO_COMPILER_CACHE")  # which every other test has set
-    torch = mock.Mock(version="2.9.1", pin="torch==2.9.1", pages=())
+    torch = mock.Mock(version="2.9.1", pin="torch==2.9.1", own_find_links=())
     monkeypatch.setattr("cuwheel.ship.torch_pin.find_named_torch", lambda settings, store: torch)
     Path("folder").mkdir()
     Path("pins.txt").write_text("numpy<3")

@@ -59,7 +59,7 @@ class BuildEnvironment:
         pages: Sequence[str] = ()
         if self.torch:
             wanted.append(self.torch.pin)
-            pages = self.torch.pages
+            pages = self.torch.own_find_links
         if not wanted:
             return
         log.info("installing the build's requirements")

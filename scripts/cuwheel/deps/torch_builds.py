@@ -62,7 +62,7 @@ class TorchBuild:
         return f"{torch.PACKAGE}==={self.version}"
 
     @property
-    def pages(self) -> tuple[str, ...]:
+    def own_find_links(self) -> tuple[str, ...]:
         """Return the pages that an installer needs as --find-links. Its dependencies come from the package index."""
         if not self.index:
             return ()

@@ -31,5 +31,5 @@ def pin_torch(store: WheelStore, torch: TorchBuild | None, no_build_isolation: b
     # Without isolation this is the user's installed torch. No index has it if it has a custom local version.
     if no_build_isolation and Version(torch.version).local and not torch.index:
         return store
-    # `pin` is `torch===VERSION`. `pages` are its --find-links, if it needs an index of its own (`torch.index`).
-    return store.pinned([torch.pin], torch.pages)
+    # `pin` is `torch===VERSION`. `own_find_links` offers torch alone, if it is not on the package index.
+    return store.pinned([torch.pin], torch.own_find_links)
