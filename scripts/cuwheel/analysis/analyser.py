@@ -119,7 +119,7 @@ class Analyser:
 
         # The grid says for each GPU and driver whether the kernels run.
         result.grid = coverage.make_grid(
-            wheel_context.files_with_required_kernels,
+            wheel_context.binaries_and_needed_kernel_files,
             target.machine,
             wheel_context.requested_gpus,
             wheel_context.promised_driver,

@@ -58,7 +58,7 @@ class WheelContext:
         return group_kernel_files(self.wheel)
 
     @cached_property
-    def files_with_required_kernels(self) -> list[File]:
+    def binaries_and_needed_kernel_files(self) -> list[File]:
         """Return the wheel's binaries, and the groups of `kernel_files` that it cannot do without.
 
         A group is `certain` if the wheel shows no other way to serve a GPU that the group does not.
@@ -83,7 +83,10 @@ class WheelContext:
     def _gpus_of_all_major(self) -> list[gpus.Gpu]:
         """Return what `-arch=all-major` means to the nvcc that compiled the wheel."""
         built_with = max(
-            (version_tuple(cuda_majors.compiler_release(file.binary)) for file in self.files_with_required_kernels),
+            (
+                version_tuple(cuda_majors.compiler_release(file.binary))
+                for file in self.binaries_and_needed_kernel_files
+            ),
             default=(),
         )
         current_sms = []  # architecture numbers, such as 80 for sm_80

@@ -46,7 +46,7 @@ def validate_promises(promises: CheckOptions) -> None:
 def list_promise_warnings(wheel: WheelFacts, promises: CheckOptions) -> list[str]:
     """Return a warning for each promise that the catalog lacks, and for the GPUs that a wheel does not serve."""
     context = WheelContext(wheel, promises, Target.for_wheel(wheel.listing, promises.platform, promises.python_version))
-    libraries = coverage.group_files_with_kernels(context.files_with_required_kernels)
+    libraries = coverage.group_files_with_kernels(context.binaries_and_needed_kernel_files)
     warnings = []
     for gpu in context.requested_gpus:
         if gpu.sm not in gpus.known_gpus():

@@ -58,7 +58,7 @@ def read_needs(facts: WheelFacts) -> MachineNeeds:
     if not is_cuda_platform(listing.platforms[0]):
         return guessed
     context = WheelContext(facts, CheckOptions(), Target.for_wheel(listing))
-    grid = coverage.make_grid(context.files_with_required_kernels, context.target.machine)
+    grid = coverage.make_grid(context.binaries_and_needed_kernel_files, context.target.machine)
     # This is what the binaries need, whatever the wheel declares. None says that no dependency was fetched.
     requires = summary.find_real_requirements(context, None, grid)
     majors = requires.majors or _find_majors(context) or guessed.cuda_majors

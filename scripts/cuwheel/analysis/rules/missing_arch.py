@@ -4,7 +4,7 @@ Device code comes in "fatbins". Each holds "images" of the same kernels for seve
 architecture, or PTX, which the driver compiles for that architecture or a later one. If the wheel has builds of a
 library for several CUDA versions (its "variants"), only one build must serve the GPU.
 
-Files of device code count too. `context.files_with_required_kernels` lists them and the wheel's binaries. Each has
+Files of device code count too. `context.binaries_and_needed_kernel_files` lists them and the wheel's binaries. Each has
 its path in the wheel as `member`, and what was read from it as `binary`. A `Finding` is one reported fault.
 """
 
@@ -22,7 +22,7 @@ from cuwheel.results import Finding, Severity
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each library that fails on a requested GPU, however new the driver is."""
-    required = context.files_with_required_kernels
+    required = context.binaries_and_needed_kernel_files
     # A group is the loose cubin, PTX and fatbin files of one kernel, and its `file` stands for them all. It is not
     # `certain` if the wheel may serve a GPU without them, as by compiling its kernels at run time.
     maybe_unused = [group.file for group in context.kernel_files if not group.certain]

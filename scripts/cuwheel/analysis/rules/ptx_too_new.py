@@ -5,7 +5,7 @@ PTX is NVIDIA's intermediate code, which the driver compiles just in time (JIT),
 the promised driver is that of --driver. If the wheel has builds of a library for several CUDA versions, only one build
 must work.
 
-`context.files_with_required_kernels` lists the wheel's binaries and files of device code. Each has its path in the
+`context.binaries_and_needed_kernel_files` lists the wheel's binaries and files of device code. Each has its path in the
 wheel as `member`, and what was read from it as `binary`. A `Finding` is one reported fault.
 """
 
@@ -38,7 +38,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         severity = Severity.ERROR
     elif context.requested_gpus:
         severity = Severity.WARNING
-    for builds in coverage.group_files_with_kernels(context.files_with_required_kernels):
+    for builds in coverage.group_files_with_kernels(context.binaries_and_needed_kernel_files):
         shortfalls = list(filter(None, (_find_shortfall(builds, gpu, context) for gpu in candidate_gpus)))
         if shortfalls:
             yield _report(builds[0], shortfalls, severity)
