@@ -13,6 +13,8 @@ From the shared fixtures and helpers:
   lacks something.
 - `read_dynamic_entries` reads the needed libraries and the search paths of an ELF file.
 - A run's `step` is its report on one stage of the command. The step `smoke` imports the wheel.
+- --keep-paths shows the compilers the build's real folders in place of fixed ones, and turns cuwheel's compiler cache
+  off.
 """
 
 import os

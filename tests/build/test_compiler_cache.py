@@ -9,6 +9,8 @@ From the shared fixtures and helpers:
   keeps a fault in the wheel from failing the command.
 - `assert_error` checks a run's exit code and its message. Exit code 1 means that the build failed, and 3 that the
   machine is at fault.
+- --keep-paths shows the compilers the build's real folders in place of fixed ones, and turns cuwheel's compiler cache
+  off.
 """
 
 import os

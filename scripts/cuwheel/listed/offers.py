@@ -6,6 +6,8 @@ say what it needs of a machine. A "minor" is a series of torch's releases, such 
 
 A label is the local part of a wheel's version, such as `cu128`. A `Target` is a platform and a Python, and its `rank`
 is None for a wheel whose tags do not fit it.
+
+A wheel `is_misnamed` if its metadata has another local version than its file name.
 """
 
 import functools
