@@ -96,7 +96,7 @@ def require_nvidia_package(fault: Fault, site: SitePackagesModel, stated_cuda: s
 def _choose_major(library: libraries.Library, fault: Fault, site: SitePackagesModel, stated_cuda: str) -> int | None:
     """Return the CUDA major for which the wheel needs a library, or None if that cannot be determined."""
     possible = set(library.majors)  # empty if the library's file name implies no major
-    likeliest_first = cuda_majors.likely_majors(site.root, stated_cuda)  # `root` is the wheel being checked
+    likeliest_first = cuda_majors.majors_likeliest_first(site.root, stated_cuda)  # `root` is the wheel being checked
     if own_binary := nearest_own_binary(fault.importer, site):
         linked = cuda_majors.linked_majors(own_binary.binary)
         if not possible:

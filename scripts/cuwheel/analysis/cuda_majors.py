@@ -53,7 +53,7 @@ def major_of(binary: Binary) -> int | None:
     return min(linked, default=None)
 
 
-def likely_majors(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
+def majors_likeliest_first(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
     """Return the majors that a wheel was probably built for, the likeliest first.
 
     This helps with a binary whose libraries fit several majors. `stated_cuda` is the version that the user or the

@@ -41,7 +41,7 @@ class BinaryImportance:
         """Return how grave it is that a file does not load: an error if the wheel is then useless, else a warning."""
         return Severity.ERROR if file in self._required else Severity.WARNING
 
-    def is_loaded_by_python(self, file: File) -> bool:
+    def is_in_python_process(self, file: File) -> bool:
         """Return whether Python is seen to load a file. Any other may be for a program, or for LD_PRELOAD."""
         return file in self._required or file in self._loaded_by_python
 

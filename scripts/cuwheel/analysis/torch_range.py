@@ -199,7 +199,7 @@ class TorchExtension:
             for clause in self._environment.allowed(torch.PACKAGE)
             if clause.operator == ">="
         ]
-        majors = cuda_majors.likely_majors(wheel)[:1]
+        majors = cuda_majors.majors_likeliest_first(wheel)[:1]
 
         def clues(release: Release) -> tuple[bool, ...]:
             known = torch.known_releases().get(_minor(release))

@@ -102,7 +102,7 @@ def choose_requirement(framework: Framework, wheel: WheelFacts) -> Requirement:
 
 def _count_torches_for_cuda_of(wheel: WheelFacts) -> int:
     """Return how many of torch's releases came before one for a later CUDA major. The oldest always counts."""
-    majors = cuda_majors.likely_majors(wheel)
+    majors = cuda_majors.majors_likeliest_first(wheel)
     releases = list(torch.known_releases().values())
     for position, release in enumerate(releases):
         # `pypi` is the CUDA of that torch's build on PyPI.

@@ -29,7 +29,7 @@ TOOLKIT = Section("The toolkit", INSTALL_A_TOOLKIT | {Command.TOOLKIT_LIST})
 BUILD = Section("Building", BUILD_COMMANDS)
 WRAP = Section("Wrapping", WRAP_WHEELS)
 SLIM = Section("Slimming", SLIM_WHEELS)
-COMBINE = Section("Combining", {Command.COMBINE})
+COMBINE = Section("Combining", {Command.COMBINE})  # it joins builds for the CPU and for each CUDA into one wheel
 PATCH = Section("Patching", PATCH_WHEELS)
 # Edits that the user spells out, such as --set-rpath, in the place of those that follow from a check.
 EXPLICIT_EDITS = Section("Explicit edits", {Command.PATCH})

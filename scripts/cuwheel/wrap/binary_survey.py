@@ -90,7 +90,7 @@ class BinarySurvey:
     @cached_property
     def _hinted_majors(self) -> list[int]:
         """Return the majors that the user or the rest of the wheel points to."""
-        return cuda_majors.likely_majors(self.wheel, self.stated_cuda)
+        return cuda_majors.majors_likeliest_first(self.wheel, self.stated_cuda)
 
     def _add_links(self, member: str, specs: dict[tuple[str, int], WrapperSpec]) -> None:
         """Enter each replaceable library that a member links into the spec of its machine and major."""

@@ -50,7 +50,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         elif binary.unguarded_avx512 and not _asks_another_library(binary):
             message = "On a CPU without AVX-512, it may die of SIGILL: it uses that without checking the CPU."
             # A library that auditwheel copied in is another project's, whose caller is likely to choose.
-            is_built_here = importance.is_loaded_by_python(file) and not libraries.is_renamed(file.name)
+            is_built_here = importance.is_in_python_process(file) and not libraries.is_renamed(file.name)
             severity = Severity.WARNING if is_built_here else Severity.NOTE
             yield RULE.make_finding(severity, message, FIX, binary=file.member)
 

@@ -59,7 +59,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 def _oldest_driver_of_wheel(context: WheelContext) -> int:
     """Return the oldest driver for the CUDA major that the wheel is likely to be for, or 0 if nothing shows one."""
-    majors = cuda_majors.likely_majors(context.wheel, context.options.cuda)
+    majors = cuda_majors.majors_likeliest_first(context.wheel, context.options.cuda)
     return releases.major_floor(majors[0]) if majors else 0
 
 

@@ -84,7 +84,7 @@ def _may_embed_python(file: File, simulation: LoadSimulation, importance: Binary
         return False
     # A group's `text` holds the names of its symbols, one on each line.
     starts_python = any("Py_Initialize" in group.text for group in file.binary.imports)
-    return starts_python and not importance.is_loaded_by_python(file)
+    return starts_python and not importance.is_in_python_process(file)
 
 
 RULE = Rule(

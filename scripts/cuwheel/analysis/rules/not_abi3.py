@@ -63,7 +63,7 @@ def _check_binary(file: File, admitted: list[int], importance: BinaryImportance)
     elif unstable and max(admitted, default=0) > max(python_abi.known_minors()):
         # Every known Python has the symbols, but the wheel also admits later ones.
         message = f"It imports {list_first_few(unstable)} from outside the stable ABI, which a later Python may drop."
-        severity = Severity.WARNING if importance.is_loaded_by_python(file) else Severity.NOTE
+        severity = Severity.WARNING if importance.is_in_python_process(file) else Severity.NOTE
         yield RULE.make_finding(severity, message, _FIX_FOR_UNSTABLE, binary=file.member)
 
 

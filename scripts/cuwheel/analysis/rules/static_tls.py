@@ -45,7 +45,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         in_static_block = [
             file
             for file in _find_in_static_block(process)
-            if importance.is_loaded_by_python(file) or not site.is_own(file)
+            if importance.is_in_python_process(file) or not site.is_own(file)
         ]
         own = [file for file in in_static_block if site.is_own(file)]
         if not own:
