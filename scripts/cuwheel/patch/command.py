@@ -126,7 +126,7 @@ def patch(
         findings_left = step.reason
         step.reason = _count_edits(result.wheels, dry_run=dry_run)
         if explicit is None:
-            step.reason += f"; afterwards, {findings_left}"
+            step.reason += f"; left: {findings_left}"
     return result
 
 
