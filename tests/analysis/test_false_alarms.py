@@ -32,8 +32,6 @@ from tests.support.kit import (
 )
 from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, fake_nvrtc, write_cublas_wheels, write_demo_using_cublas
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
-
 
 def module_that_links(name, library_name):
     return compile_library(links=(compile_library(library_name),), module=name)

@@ -39,7 +39,6 @@ from tests.support.kit import REPO_ROOT, compile_extension, run_checked, write_d
 from tests.support.releases import publish_demo
 from tests.support.small_toolkits import PLATFORM_FLAGS, installed_root
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 CACHE = Path("cache")
 DAY = 24 * 3600
 MEGABYTE = bytes(10**6)

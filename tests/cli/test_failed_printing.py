@@ -13,8 +13,6 @@ import pytest
 
 from tests.support.kit import REPO_ROOT, run_captured, write_wheel
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
-
 
 def run_python(arguments, **variables):
     """Run a shell line that starts with this Python, in which cuwheel is this checkout's."""

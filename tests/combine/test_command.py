@@ -32,8 +32,6 @@ from tests.support.kit import (
 from tests.support.standins import write_where_pip_would
 from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, extension_calling
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
-
 MANYLINUX = "py3-none-manylinux_2_28_x86_64"
 
 

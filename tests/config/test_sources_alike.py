@@ -39,7 +39,6 @@ from cuwheel.results import Result
 from tests.support.action_steps import run_step
 from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # Each setting's definition, by name. It has the setting's `flag`, `variable`, `key` in pyproject.toml and `kind`.
 OPTIONS = options_of(Settings)
 ACTIONS = {command: REPO_ROOT / path for path, command in generated_files.ACTION_COMMANDS.items()}

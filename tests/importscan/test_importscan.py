@@ -181,7 +181,6 @@ def errors_of(ran):
     return [found for found in ran.found if found.startswith("error")]
 
 
-@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("sample", CODE_THAT_LOADS)
 def test_a_preload_that_works_is_recognised(offline, dependencies, tmp_path, sample):
     path = write_package(tmp_path, CODE_THAT_LOADS[sample])
@@ -190,7 +189,6 @@ def test_a_preload_that_works_is_recognised(offline, dependencies, tmp_path, sam
     assert errors_of(offline("check", path)) == []
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("sample", CODE_THAT_DOES_NOT_LOAD)
 def test_a_preload_that_does_not_work_is_not_counted(offline, dependencies, tmp_path, sample):
     path = write_package(tmp_path, CODE_THAT_DOES_NOT_LOAD[sample])
@@ -199,7 +197,6 @@ def test_a_preload_that_does_not_work_is_not_counted(offline, dependencies, tmp_
     assert errors_of(offline("check", path)) == UNREACHABLE
 
 
-@pytest.mark.quick
 def test_a_submodule_may_do_the_loading(offline, cublas_wheel, tmp_path):
     path = write_demo_using_cublas(tmp_path, init="", files={"demo/ops.py": f"{PROLOGUE}{LOAD}\nfrom . import _core"})
 
@@ -213,7 +210,6 @@ def init_of_library_wheel(name, first_statement):
     return f"{PROLOGUE}def load_library():\n    {first_statement}\n    {open_library}"
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     ("first_statement", "expected"), [("import inner; inner.load_library()", []), ("pass", UNREACHABLE)]
 )
@@ -233,7 +229,6 @@ def test_a_library_wheel_is_loaded_by_its_own_function(offline, links, tmp_path,
     assert bool(real_error) == bool(expected)
 
 
-@pytest.mark.quick
 def test_cuda_pathfinder_finds_pips_libraries(offline, cublas_wheel, tmp_path):
     """cuda-pathfinder is NVIDIA's package that loads its libraries. `--with` installs it beside the wheel."""
     init = "from cuda.pathfinder import load_nvidia_dynamic_lib\nload_nvidia_dynamic_lib({!r})\nfrom . import _core"
@@ -261,7 +256,6 @@ def test_a_preload_is_found_late_in_a_big_package(offline, cublas_wheel, tmp_pat
     assert offline("check", path).found == expected
 
 
-@pytest.mark.quick
 def test_the_code_is_never_run_and_need_not_parse(offline, tmp_path):
     marker = tmp_path / "ran"
     files = {

@@ -23,7 +23,6 @@ from cuwheel.storage import files
 from tests.support.kit import write_wheel
 from tests.support.static_sites import list_sound_wheels, read_all_files, read_links
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # As the first release with an index wrote it, with only the fields that every record must have.
 SCHEMA_1 = {"schema": 1, "wheels": [{"filename": "old-1.0-py3-none-any.whl", "sha256": "a" * 64, "size": 1}]}
 

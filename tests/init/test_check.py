@@ -30,7 +30,6 @@ from tests.support.setups import (
     statuses,
 )
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 OTHER_USES = f"acme/cuwheel@{'2' * 40}"
 CONTAINER = re.compile(r"    container:\n.*\n.*\n")
 

@@ -36,7 +36,6 @@ from tests.support.setups import (
     replace_in_file,
 )
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 PLAIN = standard_pyproject("setuptools", "setuptools.build_meta")
 WITH_CMAKE = standard_pyproject("scikit-build-core", "scikit_build_core.build")
 ALL_GPUS = ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120")

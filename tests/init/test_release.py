@@ -31,7 +31,7 @@ from tests.support.setups import (
     statuses,
 )
 
-pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
+pytestmark = [pytest.mark.usefixtures("demo")]
 JOBS_OF_EVERY_RELEASE = ["plan", "build", "test", "status", "publish"]
 
 

@@ -27,7 +27,6 @@ from tests.support.kit import (
 )
 from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, write_cublas_wheels
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 # The arguments of `compile_library` for a library that the catalog does not know.
 CODEC = {"soname": "libcodec.so.1", "defines": ("decode",)}
 TO_CODEC = "$ORIGIN/../nvidia/codec/lib"

@@ -27,7 +27,6 @@ SCHEMA_PATH = REPO_ROOT / "schemas/cuwheel.schema.json"
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema needs checking only once")
 
 
-@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     "matrix",
     [
@@ -51,7 +50,6 @@ def test_a_file_is_read_as_people_save_it(plan, matrix):
     assert describe_jobs(ran, "build", "cuda", "python") == ["12.6 3.10", "13 3.10"]
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     ("matrix", "expected_message"),
     [
@@ -106,7 +104,6 @@ def test_a_mistake_gets_one_error(plan, matrix, expected_message):
 
 
 @only_on_linux
-@pytest.mark.quick
 def test_the_schema_has_the_keys_and_choices_that_the_planner_reads():
     """A "section" changes the matrix for one kind of run, a "builder" builds, and a "pattern" selects jobs."""
     schema = json.loads(SCHEMA_PATH.read_text())
@@ -126,7 +123,6 @@ def test_the_schema_has_the_keys_and_choices_that_the_planner_reads():
 
 
 @only_on_linux
-@pytest.mark.quick
 def test_the_manual_names_every_key():
     manual = (REPO_ROOT / "docs/matrix.md").read_text()
     keys = [

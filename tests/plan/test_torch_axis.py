@@ -20,7 +20,6 @@ import pytest
 from tests.support import torches
 from tests.support.plans import describe_jobs, list_jobs
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 LINUX = "manylinux_2_28_x86_64"
 # Source code that uses only torch's stable ABI, so that one build serves every later torch.
 STABLE_SOURCE = "#include <torch/csrc/stable/library.h>\n"

@@ -22,7 +22,6 @@ from tests.support.action_steps import run_step
 from tests.support.fatbins import ZSTD_FLAG, code, dll_with_fatbins, elf_with_fatbins, fatbin, fatbin_entry
 from tests.support.kit import compile_extension, read_member, record_hash, run_checked, unzip_wheels, write_demo_wheel
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 LIBRARY = "demo/libdemo.so"
 DLL = "demo/demo.dll"
 USUAL_FATBIN = fatbin("sm_70", "sm_80", "sm_86", "sm_90", "compute_90")

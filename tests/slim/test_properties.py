@@ -27,7 +27,6 @@ from cuwheel.slim.verify import AllowedChanges, verify_slimmed
 from tests.support import fatbins
 from tests.support.fatbins import LZ4_FLAG, ZSTD_FLAG, code, elf_with_fatbins, fatbin, fatbin_entry
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ARCHITECTURES = ("70", "75", "80", "86", "87", "90", "90a", "100", "100a", "100f", "103f", "120")
 TARGETS = [f"{prefix}_{number}" for prefix in ("sm", "compute") for number in ARCHITECTURES]
 IMAGES = st.builds(lambda noise, lines: code("k", lines) + noise * 8, st.binary(max_size=40), st.integers(0, 100))

@@ -28,8 +28,6 @@ from cuwheel.results.matrix import Swept
 from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 from tests.support.releases import publish_cublas, publish_demo
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
-
 
 def broken(folder, **options):
     return write_demo_wheel(folder, compile_extension("undefined"), **options)

@@ -76,7 +76,6 @@ def test_a_file_that_is_not_a_lock_is_neither_used_nor_overwritten(run_toolkit, 
     assert (tmp_path / "x.lock").read_text() == text
 
 
-@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize(
     ("field", "value", "complaint"),
     [

@@ -11,7 +11,6 @@ import pytest
 
 from tests.support.kit import compile_library, run_python, unzip_wheels, write_wheel
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 DIGITS = """
 #include <iostream>
 #include <sstream>

@@ -23,7 +23,6 @@ from tests.support.kit import (
 )
 from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, write_cublas_wheels
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[mixed-cuda-majors]"]
 RUNTIME_PACKAGES = {12: "nvidia-cuda-runtime-cu12", 13: "nvidia-cuda-runtime"}
 RUNTIME_MEMBERS = {12: "nvidia/cuda_runtime/lib/libcudart.so.12", 13: "nvidia/cu13/lib/libcudart.so.13"}

@@ -29,7 +29,6 @@ from tests.support.samples import (
     write_demo_using_cublas,
 )
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[shadowable-library]"]
 NEW_CUBLAS = "nvidia-cublas-cu12>=12.4"
 

@@ -61,7 +61,6 @@ def build(folder, symbol, requirement):
     )
 
 
-@pytest.mark.quick  # fast, and needs no download, Wine or act
 def test_no_ceiling_is_a_warning_and_patch_adds_one(offline, links, tmp_path):
     publish(links, "2.8.0", "2.9.0")
     faulty = build(tmp_path / "faulty", CXX, "torch>=2.8")
@@ -72,7 +71,6 @@ def test_no_ceiling_is_a_warning_and_patch_adds_one(offline, links, tmp_path):
     assert read_requires_dist(offline("patch", faulty, "-o", "out").path) == ["torch<2.10,>=2.8"]
 
 
-@pytest.mark.quick
 def test_once_the_next_torch_is_out_the_last_that_works_is_found(offline, links, tmp_path):
     working = publish(links, "2.7.0", "2.8.0", "2.9.0")
     newest = publish(links, "2.10.0")
@@ -100,7 +98,6 @@ def test_once_the_next_torch_is_out_the_last_that_works_is_found(offline, links,
         assert "2.8 to 2.9, on the C++ interface" in offline("check", faulty, "--format", format_name).out
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(("symbol", "oldest"), [("aoti_torch_new", "2.8"), ("torch_call_dispatcher", "2.10")])
 def test_the_stable_abi_needs_only_a_floor(offline, links, tmp_path, symbol, oldest):
     publish(links, *EXPORTS)
@@ -113,7 +110,6 @@ def test_the_stable_abi_needs_only_a_floor(offline, links, tmp_path, symbol, old
     assert f"{oldest} or later, on the stable ABI" in offline("check", built, "--format", "text").out
 
 
-@pytest.mark.quick
 def test_a_stable_function_that_is_too_new_for_the_floor_needs_no_download(offline, links, tmp_path):
     publish(links, "2.10.0")
     faulty = build(tmp_path, "torch_call_dispatcher", "torch>=2.8")
@@ -139,7 +135,6 @@ def test_no_other_torch_is_downloaded_if_it_is_pinned_or_with_no_lowest(
     assert ran.wheel["requires"]["torch"]["older_untried"]
 
 
-@pytest.mark.quick
 def test_a_wheel_with_a_build_for_each_release_is_judged_by_their_names(offline, links, tmp_path):
     publish(links, "2.9.0")
     files = {f"demo/libops_torch{minor}.so": compile_library(calls=(CXX,)) for minor in ("28", "29")}

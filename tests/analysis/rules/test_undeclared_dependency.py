@@ -31,7 +31,6 @@ def publish_torch(links):
     return write_wheel(links, "torch", "2.9.0", files)
 
 
-@pytest.mark.quick  # fast, and needs no download, Wine or act
 @pytest.mark.parametrize("init", ["import torch\nfrom . import _core", "from . import _core"])
 def test_a_wheel_is_checked_beside_the_framework_that_it_leaves_undeclared(offline, links, tmp_path, init):
     torch = publish_torch(links)
@@ -48,7 +47,6 @@ def test_a_wheel_is_checked_beside_the_framework_that_it_leaves_undeclared(offli
     assert offline("check", path, "--with", "torch").findings("undeclared-dependency") == []
 
 
-@pytest.mark.quick
 def test_a_symbol_that_the_assumed_release_lacks_is_an_error_only_once_the_user_names_it(offline, links, tmp_path):
     publish_torch(links)
     module = compile_extension("c10_new", links=[compile_library("libc10.so", defines=("c10_new",))])
@@ -58,7 +56,6 @@ def test_a_symbol_that_the_assumed_release_lacks_is_an_error_only_once_the_user_
     assert offline("check", path, "--with", "torch==2.9.0").found == ["error[missing-symbol]"]
 
 
-@pytest.mark.quick
 def test_an_optional_module_for_a_framework_is_a_note_and_fetches_nothing(offline, tmp_path):
     bridge = compile_library(calls=("aoti_torch_get_dim",), module="_bridge")
     ran = offline("check", write_demo_wheel(tmp_path, compile_extension(), files={"demo/_bridge.abi3.so": bridge}))
@@ -66,7 +63,6 @@ def test_an_optional_module_for_a_framework_is_a_note_and_fetches_nothing(offlin
     assert [(finding["severity"], finding["library"]) for finding in ran.wheel["findings"]] == [("note", "torch")]
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     ("init", "expected"),
     [
@@ -87,7 +83,6 @@ def test_a_module_that_no_package_has_counts_only_if_the_import_surely_needs_it(
     assert bool(install_and_get_error(tmp_path, path)) == bool(expected)
 
 
-@pytest.mark.quick
 def test_plugins_load_under_the_host_that_with_names(offline, links, tmp_path):
     core = compile_library("libhost.so", defines=("host_api",))
     write_wheel(
@@ -105,7 +100,6 @@ def test_plugins_load_under_the_host_that_with_names(offline, links, tmp_path):
     assert offline("patch", path, "--with", "host", "-o", tmp_path / "out").wheel["edits"] == []
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("text", ["torch numpy", "dist/host-1.0-py3-none-any.whl", "host-1.0-py3-none-any.whl"])
 def test_with_takes_only_a_requirement(offline, tmp_path, text):
     ran = offline("check", write_demo_wheel(tmp_path, compile_extension()), "--with", text)
@@ -126,7 +120,6 @@ def test_smoke_installs_the_framework_and_imports_it_first(offline, links, tmp_p
     assert ran.step("prediction")["status"] == "passed"
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("member", ["demo/torch.py", "demo/torch/__init__.py"])
 def test_a_module_that_is_named_after_a_framework_does_not_supply_it(offline, links, tmp_path, member):
     publish_torch(links)
@@ -138,7 +131,6 @@ def test_a_module_that_is_named_after_a_framework_does_not_supply_it(offline, li
     assert offline("check", path).found == WARNING
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(("symbol", "chosen"), [(DROPPED_BY_TORCH, "2.9.0"), (KEPT_BY_TORCH, "2.16.0")])
 def test_the_assumed_torch_is_the_newest_that_has_the_wheels_symbols(offline, links, tmp_path, symbol, chosen):
     """The choice goes by the symbols of the real releases, which come with cuwheel."""

@@ -16,7 +16,6 @@ import pytest
 from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 from tests.support.samples import write_cublas_wheels, write_demo_using_cublas
 
-pytestmark = pytest.mark.quick  # fast, and needs no download, Wine or act
 ERROR = ["error[unreachable-library]"]
 
 
