@@ -25,14 +25,14 @@ from cuwheel.catalog import components, gpus, libraries, releases
 from cuwheel.catalog.versions import parse_cuda
 from cuwheel.deps import toolkit_lock
 from cuwheel.errors import CuwheelError
-from cuwheel.importscan import read_script
+from cuwheel.importscan.script_reader import read_script
 from cuwheel.plan import PlanOptions, plan
 from cuwheel.remote import constraints
 from cuwheel.render import markdown
 from cuwheel.results import Result
 from cuwheel.toolkit.sources import redist_manifest
 from cuwheel.util.sizes import parse_size
-from cuwheel.wheel import facts
+from cuwheel.wheel import fact_reader
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.name import parse_name
@@ -121,7 +121,7 @@ def _wheel_seeds():
 def _parse_wheel(data, folder):
     archive = WheelArchive(_write(folder / "demo-1.0-py3-none-any.whl", data))
     # The "facts" are all that cuwheel reads from a wheel, and their "listing" is its files and its metadata.
-    _evaluate_requirements(facts.read(archive, folder).listing)
+    _evaluate_requirements(fact_reader.read(archive, folder).listing)
 
 
 def _parse_metadata(data, _folder):

@@ -4,9 +4,9 @@ A big binary is read through a "sparse copy", a temporary file with holes in pla
 `compile_library` compiles a shared library, `write_wheel` writes a wheel, and `offline` runs cuwheel with no package
 index.
 
-`facts.read` returns all that cuwheel reads from a wheel: its `binaries`, and as `script` an outline of its Python code,
-whose `roots` are the outermost packages. `elf.demands` searches a binary's machine code for what it needs of the CPU,
-unless the code is too large.
+`fact_reader.read` returns all that cuwheel reads from a wheel: its `binaries`, and as `script` an outline of its Python
+code, whose `roots` are the outermost packages. `elf.demands` searches a binary's machine code for what it needs of the
+CPU, unless the code is too large.
 """
 
 import io
@@ -16,8 +16,10 @@ import pytest
 
 from cuwheel.binary import elf, sparse_copy
 from cuwheel.binary.source import NotInSparseCopyError
-from cuwheel.wheel import facts
+from cuwheel.errors import InputError
+from cuwheel.wheel import fact_reader, splice
 from cuwheel.wheel.archive import WheelArchive
+from cuwheel.wheel.kept_binary import KeptBinary
 from tests.support.kit import compile_library, write_wheel
 
 MEMBER = "demo/libdemo.so"
@@ -27,7 +29,7 @@ MEMBER = "demo/libdemo.so"
 def binary(monkeypatch):
     """Return a small library, and lower the limits so that it is treated as a big one."""
     monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_CODE", 0)
-    monkeypatch.setattr(facts, "_LARGEST_BINARY_IN_MEMORY", 0)
+    monkeypatch.setattr(fact_reader, "_LARGEST_BINARY_IN_MEMORY", 0)
     monkeypatch.setattr("cuwheel.wheel.archive._INFLATED_CHUNK_SIZE", 128)
     return compile_library("libdemo.so", flags=("-Wl,-z,separate-code",))
 
@@ -51,7 +53,52 @@ def test_a_binary_is_read_again_if_its_left_out_code_is_needed(binary, archive, 
     with pytest.raises(NotInSparseCopyError):
         elf.read(sparse_copy.write(archive.chunks(MEMBER), io.BytesIO(), leave_out_code=True))
 
-    assert facts.read(archive, tmp_path).binaries == {MEMBER: elf.read(io.BytesIO(binary))}
+    assert fact_reader.read(archive, tmp_path).binaries == {MEMBER: elf.read(io.BytesIO(binary))}
+
+
+def test_the_largest_binary_can_be_kept_and_gives_the_same_facts(binary, tmp_path):
+    largest = binary + bytes(100)
+    archive = WheelArchive(write_wheel(tmp_path, "demo", files={"demo/libsmall.so": binary, MEMBER: largest}))
+    kept = KeptBinary(tmp_path / "kept")
+
+    assert fact_reader.read(archive, tmp_path, kept=kept) == fact_reader.read(archive, tmp_path)
+
+    assert kept.member == MEMBER
+    assert kept.path.read_bytes() == largest
+    assert kept.boundaries == splice.extract(archive, MEMBER, tmp_path / "extracted")
+
+
+@pytest.mark.parametrize("size", [1 << 20, (1 << 20) + 1])  # the first fills the inflater's buffer exactly
+def test_a_kept_binary_is_compared_with_its_checksum(binary, tmp_path, size):
+    archive = WheelArchive(write_wheel(tmp_path, "demo", files={MEMBER: binary.ljust(size, b"\0")}))
+    archive.members[MEMBER].CRC ^= 1
+    kept = KeptBinary(tmp_path / "kept")
+
+    with pytest.raises(InputError, match="does not match its checksum"):
+        fact_reader.read(archive, tmp_path, kept=kept)
+
+    assert not kept.member
+
+
+def test_patch_inflates_the_largest_binary_once_and_writes_the_same_wheel(archive, offline, tmp_path, monkeypatch):
+    inflated = []
+    verify_chunks = WheelArchive.verify_chunks
+
+    def counting_verify_chunks(self, member, content):
+        inflated.append(member)
+        return verify_chunks(self, member, content)
+
+    def patch_into(folder):
+        assert offline("patch", archive.path, "--set-rpath", "$ORIGIN/lib", "-o", folder).code == 0
+        return (folder / archive.path.name).read_bytes()
+
+    monkeypatch.setattr(WheelArchive, "verify_chunks", counting_verify_chunks)
+    monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_CODE", 1 << 30)  # or it is read again, for its left-out code
+
+    when_unseen = patch_into(tmp_path / "unseen")
+
+    assert inflated.count(MEMBER) == 1
+    assert when_unseen == patch_into(tmp_path / "seen") != archive.path.read_bytes()
 
 
 def test_two_members_can_be_read_in_turns_from_a_wheel_that_is_held_open(tmp_path):
@@ -83,5 +130,5 @@ def test_a_python_source_is_inflated_once_if_there_is_room_for_it(tmp_path, monk
     monkeypatch.setattr(WheelArchive, "chunks", lambda self, member: inflated.append(member) or chunks(self, member))
     monkeypatch.setattr(WheelArchive, "_room_for_sources", room)
 
-    assert facts.read(archive, tmp_path).script.roots == ("demo",)
+    assert fact_reader.read(archive, tmp_path).script.roots == ("demo",)
     assert (inflated.count("demo/__init__.py") == 1) == is_inflated_once

@@ -26,7 +26,7 @@ import pytest
 from uv import find_uv_bin
 
 from cuwheel.storage.cache import Cache
-from cuwheel.wheel import facts, rewrite, zipwriter
+from cuwheel.wheel import fact_reader, rewrite, zipwriter
 from cuwheel.wheel.archive import WheelArchive
 from tests.support.kit import (
     EXTENSION_FILE,
@@ -221,7 +221,9 @@ def test_a_folder_is_renamed_even_if_nothing_else_changes(tmp_path):
     change = rewrite.Rewrite(archive.path.name, renamed={"demo": "other"})
 
     # `facts.read` returns what cuwheel knows of a wheel: its files, its metadata and its binaries.
-    path = rewrite.write(archive, facts.read(archive, tmp_path), change, tmp_path / "out", Cache(tmp_path / "cache"))
+    path = rewrite.write(
+        archive, fact_reader.read(archive, tmp_path), change, tmp_path / "out", Cache(tmp_path / "cache")
+    )
 
     assert "other/__init__.py" in WheelArchive(path).members
     assert_record_is_true(path)

@@ -14,6 +14,7 @@ that users install beside the wheel although the wheel does not require it, such
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -37,6 +38,9 @@ from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, is_cuda_platform
+
+if TYPE_CHECKING:
+    from cuwheel.wheel.kept_binary import KeptBinary
 
 NO_WHEEL_MESSAGE = "has no wheel, and may provide what is missing"  # follows the names of such dependencies
 
@@ -72,8 +76,11 @@ class Analyser:
         self._resolvers: dict[Target, Resolver] = {}
         validate_ignores(options.ignore)
 
-    def read_facts(self, wheel: LocatedWheel) -> WheelFacts:
-        """Read a wheel's binaries and code, and meanwhile start asking the index for its dependencies."""
+    def read_facts(self, wheel: LocatedWheel, kept: "KeptBinary | None" = None) -> WheelFacts:
+        """Read a wheel's binaries and code, and meanwhile start asking the index for its dependencies.
+
+        Its largest binary may be left in `kept`, for a caller that will edit it.
+        """
         listing = self.store.listing(wheel.release)
         if listing and is_cuda_platform(listing.platforms[0]):
             resolver = self._resolver_for(self._target_of(listing))
@@ -82,7 +89,7 @@ class Analyser:
         is_pure_python = parse_name(wheel.release.filename).platform == "any"
         # A wheel tagged `any` names no system, so --platform decides which branches of its Python code are read.
         reads_as_windows = is_pure_python and Target.from_options(self.options.platform).windows
-        return self.store.facts(wheel.release, reads_as_windows)
+        return self.store.facts(wheel.release, reads_as_windows, kept)
 
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[WheelListing] = ()

@@ -22,8 +22,7 @@ from cuwheel.catalog.torch import PACKAGE as TORCH
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.results import Edit, Torch, WheelResult
-from cuwheel.wheel import facts as wheel_facts
-from cuwheel.wheel import rewrite
+from cuwheel.wheel import fact_reader, rewrite
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 
@@ -47,7 +46,7 @@ def finish_wheel(
     """
     with store.cache.scratch() as scratch:
         archive = WheelArchive(built)
-        wheel = wheel_facts.read(archive, scratch)
+        wheel = fact_reader.read(archive, scratch)
 
         requirements, torch_report = _require_torch(wheel, torch)
         if identity and (numpy := numpy_api.undeclared_requirement(archive, wheel)):
@@ -55,14 +54,14 @@ def finish_wheel(
         new_metadata, edits = plan_metadata(archive, wheel.listing, identity or BuildIdentity(), requirements)
         if edits:
             archive = WheelArchive(rewrite.write(archive, wheel, new_metadata, scratch / "named", store.cache))
-            wheel = wheel_facts.read(archive, scratch)
+            wheel = fact_reader.read(archive, scratch)
 
         torch_libraries = torch.libraries if torch and torch_report else frozenset()
         vendored = _vendor(archive.path, wheel, options, store, build_folders, torch_libraries, scratch)
         if vendored != archive.path:
             own_binaries = wheel.binaries
             archive = WheelArchive(vendored)
-            wheel = wheel_facts.read(archive, scratch)
+            wheel = fact_reader.read(archive, scratch)
             copied = [member for member in wheel.binaries if member not in own_binaries]
             edits += [Edit(member, VENDORED_CHANGE, "no dependency provides it") for member in copied]
 

@@ -30,7 +30,7 @@ from cuwheel.config.project_sources import cuda_sources, cuda_switches
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.storage.cache import Cache
 from cuwheel.util.text import list_first_few
-from cuwheel.wheel import facts as wheel_facts
+from cuwheel.wheel import fact_reader
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target
@@ -54,7 +54,7 @@ def verify_wheel(
     options = job.options
     archive = WheelArchive(path)
     with cache.scratch() as scratch:
-        wheel = wheel_facts.read(archive, scratch)
+        wheel = fact_reader.read(archive, scratch)
     findings: list[Finding] = []
     if job.toolkit:
         sources = cuda_sources(job.project)

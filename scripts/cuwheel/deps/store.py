@@ -23,6 +23,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.deps import remote_wheel
@@ -44,6 +45,9 @@ from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.installed import open_archive
 from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.shipped_facts import ShippedFacts
+
+if TYPE_CHECKING:
+    from cuwheel.wheel.kept_binary import KeptBinary
 
 log = logging.getLogger(__name__)
 # Folders of the cache. A number rises when the records change meaning, so that older ones are read again.
@@ -108,13 +112,20 @@ class WheelStore:
         """Return a wheel's listing, and download the wheel for it if there is no other way."""
         return self.listing(release) or self.facts(release, on_windows).listing
 
-    def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
-        """Return what a wheel holds. `on_windows` matters only for a wheel whose tag names no platform."""
-        bucket = _facts_bucket(release, on_windows)
-        return self._facts.get(f"{bucket}/{release.key}", lambda: self._load_facts(release, bucket))
+    def facts(self, release: Release, on_windows: bool = False, kept: "KeptBinary | None" = None) -> WheelFacts:
+        """Return what a wheel holds. `on_windows` matters only for a wheel whose tag names no platform.
 
-    def read_facts_afresh(self, release: Release, on_windows: bool = False) -> WheelFacts:
+        If the wheel has to be read, its largest binary may be left in `kept`, for a caller that will edit it.
+        """
+        bucket = _facts_bucket(release, on_windows)
+        return self._facts.get(f"{bucket}/{release.key}", lambda: self._load_facts(release, bucket, kept))
+
+    def read_facts_afresh(
+        self, release: Release, on_windows: bool = False, kept: "KeptBinary | None" = None
+    ) -> WheelFacts:
         """Return what a wheel holds by reading the wheel itself, whatever is cached or shipped. This may download."""
+        from cuwheel.wheel import fact_reader  # only now, as most runs find all their facts in the cache
+
         with self.cache.scratch() as folder:
             if self._find_on_disk(release):
                 archive = self.archive(release)
@@ -122,7 +133,7 @@ class WheelStore:
                 self._download(release, folder / release.filename)
                 archive = WheelArchive(folder / release.filename)
             log.info("reading %s", release.filename)
-            return wheel_facts.read(archive, folder, on_windows)
+            return fact_reader.read(archive, folder, on_windows, kept)
 
     def load_cached_facts(self, release: Release) -> None:
         """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
@@ -194,7 +205,7 @@ class WheelStore:
             return path
         return None
 
-    def _load_facts(self, release: Release, bucket: str) -> WheelFacts:
+    def _load_facts(self, release: Release, bucket: str, kept: "KeptBinary | None") -> WheelFacts:
         facts = None
         if self._can_reuse(release):
             facts = self.cache.get(bucket, self._cache_key(release), WheelFacts)
@@ -205,7 +216,7 @@ class WheelStore:
             # A record from an older cuwheel lacks some fields. That is worth reading the wheel again, but no download.
             if facts and not self._find_on_disk(release):
                 return facts
-            current = self.read_facts_afresh(release, on_windows=bucket == _WINDOWS_FACTS_BUCKET)
+            current = self.read_facts_afresh(release, on_windows=bucket == _WINDOWS_FACTS_BUCKET, kept=kept)
         self._put(bucket, release, current)
         return current
 

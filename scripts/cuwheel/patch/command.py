@@ -10,11 +10,14 @@ The `Analyser` runs the check. A "plan" is the list of edits to one wheel, and c
 A `LocatedWheel` is a wheel's file on disk, a `Release` names that file to the store, and a `WheelResult` is the report
 on one wheel. A `PlannedCopy` pairs an input with the file name that its output will have.
 
+A `KeptBinary` spares inflating a wheel's largest binary twice, once to read it and once to edit it.
+
 The setting `fail_on` says which findings count as a failure: errors, warnings too, or none.
 
 A wheel's `listing` has its name, version, requirements and file names.
 """
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,6 +44,7 @@ from cuwheel.storage.destinations import PlannedCopy, refuse_clashes, refuse_ove
 from cuwheel.util.text import count_with_noun
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.kept_binary import KeptBinary
 from cuwheel.wheel.target import is_cuda_platform
 
 log = logging.getLogger(__name__)
@@ -75,7 +79,7 @@ def patch(
     result = result or Result()
     wheels = as_string_list(wheels)
     folder = Path(folder)
-    with result.step("patch") as step:
+    with result.step("patch") as step, contextlib.ExitStack() as cleanup:
         # --relax lets a declared requirement be made wider.
         # Only --relax needs the slow search for each dependency's lowest working version.
         check_options = replace(settings.select(CheckOptions), no_lowest=not settings.relax)
@@ -102,7 +106,11 @@ def patch(
         bare_plans = []
         if explicit is not None:
             bare_plans = [bare_binary.plan_file(Path(path), explicit, options.drop_signature) for path in bare_binaries]
-        planned_wheels = [_plan_wheel(wheel, analyser, options, explicit) for wheel in located_wheels]
+        # All wheels are planned before any is written, so a binary kept from each of several could fill the disk.
+        kept = None
+        if len(located_wheels) == 1 and not dry_run:
+            kept = KeptBinary(cleanup.enter_context(store.cache.scratch()) / "binary")
+        planned_wheels = [_plan_wheel(wheel, analyser, options, explicit, kept) for wheel in located_wheels]
         new_names = [planned.plan.filename for planned in planned_wheels]  # a fix may change a wheel's tag
         refuse_clashes([*bare_copies, *map(PlannedCopy, sources, new_names)], folder)
 
@@ -119,7 +127,7 @@ def patch(
             result.wheels.append(report)
         for planned in planned_wheels:
             if not dry_run:
-                planned.report.path = str(_write_wheel(planned, folder, store))
+                planned.report.path = str(_write_wheel(planned, folder, store, kept))
             result.wheels.append(planned.report)
 
         result.judge_findings(step, settings.fail_on)  # this also puts a count of the findings into `step.reason`
@@ -131,10 +139,14 @@ def patch(
 
 
 def _plan_wheel(
-    wheel: LocatedWheel, analyser: Analyser, options: PatchOptions, explicit: ExplicitEdits | None
+    wheel: LocatedWheel,
+    analyser: Analyser,
+    options: PatchOptions,
+    explicit: ExplicitEdits | None,
+    kept: KeptBinary | None,
 ) -> _PlannedWheel:
     """Plan the edits to one wheel, and raise if they cannot be made."""
-    facts = _read_editable_wheel(wheel, analyser, will_be_checked=explicit is None)
+    facts = _read_editable_wheel(wheel, analyser, kept, will_be_checked=explicit is None)
     if explicit is None:
         plan, checked = plan_fixes(facts, str(wheel.path), wheel.extras, analyser, options)
         # Leave out the parts that only `cuwheel check` shows: the setups tried, the real needs and the table of GPUs.
@@ -148,15 +160,20 @@ def _plan_wheel(
     return _PlannedWheel(wheel.release, plan, report)
 
 
-def _write_wheel(planned: _PlannedWheel, folder: Path, store: WheelStore) -> Path:
+def _write_wheel(planned: _PlannedWheel, folder: Path, store: WheelStore, kept: KeptBinary | None) -> Path:
     log.info("writing %s", planned.plan.filename)
     archive = store.archive(planned.source)
-    return rewrite.write(archive, planned.plan.original, planned.plan.to_rewrite(archive), folder, store.cache)
+    return rewrite.write(archive, planned.plan.original, planned.plan.to_rewrite(archive), folder, store.cache, kept)
 
 
-def _read_editable_wheel(wheel: LocatedWheel, analyser: Analyser, will_be_checked: bool) -> WheelFacts:
+def _read_editable_wheel(
+    wheel: LocatedWheel, analyser: Analyser, kept: KeptBinary | None, will_be_checked: bool
+) -> WheelFacts:
     """Return a wheel's facts. Raise if it is for a platform without CUDA, or has a damaged binary."""
-    facts = analyser.read_facts(wheel) if will_be_checked else analyser.store.facts(wheel.release)
+    if will_be_checked:
+        facts = analyser.read_facts(wheel, kept)
+    else:
+        facts = analyser.store.facts(wheel.release, kept=kept)
     platform_tag = facts.listing.platforms[0]
     if not is_cuda_platform(platform_tag):
         raise InputError(

@@ -149,6 +149,7 @@ def _slim_member(
             difference = compare_files(old_stream, new_stream, shift=0)
         content = splice.recompress(archive, member, path, boundaries, difference)
         if content.compressed_size < archive.members[member].compress_size:
+            content.sha256()  # this remembers the hash, so that the file can go
             slimmed.contents[member] = content
     path.unlink(missing_ok=True)
     original.unlink()

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cuwheel.errors import CuwheelError
 
@@ -47,6 +47,13 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
         if threading.current_thread() is threading.main_thread():
             _interrupted.clear()
+
+
+def run_both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Call two functions at the same time, as `in_parallel` does, and return their results."""
+    jobs: list[Callable[[], Any]] = [first, second]
+    first_result, second_result = in_parallel(lambda job: job(), jobs)
+    return first_result, second_result
 
 
 def _wait_for_all_or_a_failure(futures: list[Future[R]]) -> Future[R] | None:

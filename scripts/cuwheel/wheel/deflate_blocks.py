@@ -84,7 +84,8 @@ def inflate(compressed_chunks: Iterable[bytes], boundaries: list[Boundary]) -> I
                     stream.avail_out = _BUFFER_SIZE
             if status != _Z_BUF_ERROR:
                 break  # the stream has ended, or is damaged
-        yield ctypes.string_at(buffer, _BUFFER_SIZE - stream.avail_out)
+        if stream.avail_out < _BUFFER_SIZE:  # a reader may take an empty piece for the end, and verify nothing
+            yield ctypes.string_at(buffer, _BUFFER_SIZE - stream.avail_out)
     finally:
         zlib.zng_inflateEnd(stream_pointer)
 

@@ -12,6 +12,7 @@ import shutil
 import stat
 import zipfile
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from cuwheel.binary.change import Change
@@ -19,10 +20,11 @@ from cuwheel.binary.edit import edit_binary
 from cuwheel.storage.cache import Cache
 from cuwheel.storage.destinations import PlannedCopy, refuse_overwriting
 from cuwheel.storage.files import atomic_write
-from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel, run_both
 from cuwheel.wheel import record, splice
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.kept_binary import KeptBinary
 from cuwheel.wheel.record import RecordRow
 from cuwheel.wheel.splice import DeflatedContent
 from cuwheel.wheel.zipwriter import ZipWriter
@@ -57,10 +59,18 @@ def copy_file(source: Path, destination: Path) -> None:
         shutil.copyfileobj(source_stream, destination_stream, _COPY_CHUNK_SIZE)
 
 
-def write(archive: WheelArchive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
+def write(
+    archive: WheelArchive,
+    facts: WheelFacts,
+    rewrite: Rewrite,
+    folder: Path,
+    cache: Cache,
+    kept: KeptBinary | None = None,
+) -> Path:
     """Write the changed wheel into `folder`, and return its path. Binaries are edited in the cache's scratch space.
 
-    If no member is edited, added, removed or renamed, the wheel is copied as it is.
+    If no member is edited, added, removed or renamed, the wheel is copied as it is. `kept` may hold a binary that
+    was extracted when the facts were read.
     """
     # The new wheel must not take the place of the old.
     refuse_overwriting([PlannedCopy(archive.path, rewrite.filename)], folder)
@@ -82,21 +92,29 @@ def write(archive: WheelArchive, facts: WheelFacts, rewrite: Rewrite, folder: Pa
     with cache.scratch() as scratch:
         new_contents = {member: DeflatedContent.of(content) for member, content in rewrite.files.items()}
         new_contents |= rewrite.contents
-        new_contents |= _edit_binaries(archive, facts, rewrite.binaries, scratch)
+        new_contents |= _edit_binaries(archive, facts, rewrite.binaries, scratch, kept)
         members = _order_members([*archive.members, *sorted(new_contents)], rewrite.removed, dist_info)
-        new_record = _make_record(archive, record_member, members, new_contents, rewrite)
-        new_contents[record_member] = DeflatedContent.of(new_record)
+
+        def add_members(writer: ZipWriter, names: list[str]) -> None:
+            with archive.held_open() as held:
+                for member in names:
+                    if member in new_contents:
+                        info = _make_zip_info(held, member, new_contents[member], dist_info)
+                        chunks = new_contents[member].compressed_chunks(held, member)
+                    else:
+                        info = held.members[member]
+                        chunks = held.compressed_chunks(member)
+                    writer.add(rewrite.new_name(member), info, chunks)
 
         with atomic_write(destination) as stream:
             writer = ZipWriter(stream)
-            for member in (*members, record_member):
-                if member in new_contents:
-                    info = _make_zip_info(archive, member, new_contents[member], dist_info)
-                    chunks = new_contents[member].compressed_chunks(archive, member)
-                else:
-                    info = archive.members[member]
-                    chunks = archive.compressed_chunks(member)
-                writer.add(rewrite.new_name(member), info, chunks)
+            # RECORD comes last, so the edited binaries are hashed for it while the members are written.
+            _, new_record = run_both(
+                partial(add_members, writer, members),
+                partial(_make_record, archive, record_member, members, new_contents, rewrite),
+            )
+            new_contents[record_member] = DeflatedContent.of(new_record)
+            add_members(writer, [record_member])
             writer.close()
     return destination
 
@@ -116,20 +134,26 @@ def _with_changed_entries(archive: WheelArchive, rewrite: Rewrite) -> WheelArchi
 
 
 def _edit_binaries(
-    archive: WheelArchive, facts: WheelFacts, changes: dict[str, Change], scratch: Path
+    archive: WheelArchive, facts: WheelFacts, changes: dict[str, Change], scratch: Path, kept: KeptBinary | None
 ) -> dict[str, DeflatedContent]:
     """Extract, edit and compress each binary, several at a time and the largest first."""
     members = sorted(changes, key=lambda member: -archive.members[member].file_size)
     scratch_paths = {member: scratch / str(number) for number, member in enumerate(members)}
 
     def edit_member(member: str) -> DeflatedContent:
-        path = scratch_paths[member]
         # Only the parts that the edit changes are compressed again. `boundaries` are where the old compressed stream
         # can be cut.
-        boundaries = splice.extract(archive, member, path)
+        if kept and kept.member == member:
+            path = kept.path
+            boundaries = kept.boundaries
+        else:
+            path = scratch_paths[member]
+            boundaries = splice.extract(archive, member, path)
         difference = edit_binary(path, facts.binaries[member], changes[member], member)
         content = splice.recompress(archive, member, path, boundaries, difference)
-        path.unlink()
+        if member != members[0]:  # the largest stays on the disk, to be hashed while the wheel is written
+            content.sha256()
+            path.unlink()
         return content
 
     return dict(zip(members, in_parallel(edit_member, members, WORKER_THREAD_COUNT), strict=True))
@@ -153,7 +177,7 @@ def _make_record(
     rows = []
     for member in members:
         if member in new_contents:
-            row = RecordRow.from_digest(member, new_contents[member].sha256, new_contents[member].size)
+            row = RecordRow.from_digest(member, new_contents[member].sha256(), new_contents[member].size)
         else:
             row = record.row_of_untouched_member(archive, member, old_rows)
         rows.append(RecordRow(rewrite.new_name(member), row.hash, row.size))

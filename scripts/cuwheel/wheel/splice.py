@@ -6,10 +6,11 @@ anew, and the old compressed bytes on both sides are kept. "Plain" bytes are tho
 """
 
 import bisect
+import functools
 import hashlib
 import itertools
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -38,13 +39,14 @@ class DeflatedContent:
     pieces: tuple[range | Path | bytes, ...]
     size: int  # `size`, `crc` and `sha256` describe the plain content
     crc: int
-    sha256: bytes
+    # Hashing is slow, and only RECORD needs it. So an edited file is hashed at the first call, and must still exist.
+    sha256: Callable[[], bytes]
 
     @classmethod
     def of(cls, content: bytes) -> "DeflatedContent":
         """Compress a small file in memory."""
         compressed = zlib_ng.compress(content, _COMPRESSION_LEVEL, RAW_DEFLATE)
-        return cls((compressed,), len(content), isal_zlib.crc32(content), hashlib.sha256(content).digest())
+        return cls((compressed,), len(content), isal_zlib.crc32(content), hashlib.sha256(content).digest)
 
     @property
     def compressed_size(self) -> int:
@@ -71,15 +73,27 @@ class _Gap(NamedTuple):
 
 def extract(archive: WheelArchive, member: str, destination: Path) -> list[Boundary]:
     """Write a member to `destination`, and return its boundaries. The first is its start, and may be the only one."""
-    boundaries = [Boundary(compressed_offset=0, plain_offset=0)]
-    if archive.members[member].compress_type != zipfile.ZIP_DEFLATED or not deflate_blocks.is_available():
-        archive.extract(member, destination)
-        return boundaries
-    # Another thread inflates, while this one verifies and writes.
-    content = prefetch_in_thread(deflate_blocks.inflate(archive.compressed_chunks(member), boundaries))
-    with destination.open("wb") as stream:
-        stream.writelines(archive.verify_chunks(member, content))
+    boundaries: list[Boundary] = []
+    for _ in extract_chunks(archive, member, destination, boundaries):
+        pass
     return boundaries
+
+
+def extract_chunks(
+    archive: WheelArchive, member: str, destination: Path, boundaries: list[Boundary]
+) -> Iterator[bytes]:
+    """Do as `extract` does, and yield each piece that is written. The boundaries are appended to `boundaries`."""
+    boundaries.append(Boundary(compressed_offset=0, plain_offset=0))
+    if archive.members[member].compress_type == zipfile.ZIP_DEFLATED and deflate_blocks.is_available():
+        # Another thread inflates, while this one verifies and writes.
+        inflated = prefetch_in_thread(deflate_blocks.inflate(archive.compressed_chunks(member), boundaries))
+        chunks = archive.verify_chunks(member, inflated)
+    else:
+        chunks = archive.chunks(member)
+    with destination.open("wb") as stream:
+        for chunk in chunks:
+            stream.write(chunk)
+            yield chunk
 
 
 def recompress(
@@ -106,10 +120,10 @@ def recompress(
                 reused_chunks = archive.compressed_chunks(member, reused_from, chunk_size=_WINDOW_SIZE)
                 verify_until = min(gap.end.plain_offset + _WINDOW_SIZE, next_gap_offset)
                 _verify_seam(plain, gap.start.plain_offset, verify_until, new_piece, reused_chunks)
-        crc, sha256 = _compute_checksums(plain, size)
+        crc = _compute_crc(plain)
     if gaps[-1].end is not None:
         pieces.append(range(reused_from, archive.members[member].compress_size))
-    return DeflatedContent(tuple(pieces), size, crc, sha256)
+    return DeflatedContent(tuple(pieces), size, crc, functools.cache(functools.partial(_hash_file, edited_path)))
 
 
 def _find_gaps(old_boundaries: list[Boundary], difference: FileDifference, size: int) -> list[_Gap]:
@@ -182,14 +196,18 @@ def _verify_seam(plain: BinaryIO, start: int, end: int, new_piece: Path, reused_
     raise StepError(f"an edited binary did not compress correctly at byte {start}, so nothing was written")
 
 
-def _compute_checksums(plain: BinaryIO, size: int) -> tuple[int, bytes]:
-    """Return a file's CRC, for the zip, and its SHA-256, for RECORD."""
+def _compute_crc(plain: BinaryIO) -> int:
     crc = 0
-    digest = hashlib.sha256()
-    for chunk in _read_range(plain, 0, size):
+    for chunk in _read_range(plain, 0, None):
         crc = isal_zlib.crc32(chunk, crc)
+    return crc
+
+
+def _hash_file(path: Path) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in _read_file(path, _CHUNK_SIZE):
         digest.update(chunk)
-    return crc, digest.digest()
+    return digest.digest()
 
 
 def _read_range(stream: BinaryIO, start: int, end: int | None) -> Iterator[bytes]:
@@ -207,4 +225,5 @@ def _read_range(stream: BinaryIO, start: int, end: int | None) -> Iterator[bytes
 def _read_file(path: Path, chunk_size: int) -> Iterator[bytes]:
     with path.open("rb") as stream:
         while chunk := stream.read(chunk_size):
+            raise_if_interrupted()
             yield chunk
