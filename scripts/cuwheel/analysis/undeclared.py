@@ -41,7 +41,7 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
     # The wheel's code may put any of its own folders on sys.path too.
     # What is named after a framework, such as `demo/torch.py`, is the wheel's code for it and no copy of it.
     adapters = {module for framework in frameworks.known_frameworks() for module in framework.modules}
-    present |= {name.partition(".")[0] for name in environment.root.listing.path_parts} - adapters
+    present |= environment.root.listing.path_stems - adapters
 
     script = environment.root.script
     absent: dict[str, str] = {}

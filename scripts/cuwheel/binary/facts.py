@@ -10,6 +10,8 @@ from functools import cached_property
 
 from cuwheel.util.enums import StrEnum
 
+_FEWEST_NAMES_WORTH_KEEPING = 100
+
 
 class BinaryFormat(StrEnum):
     """The file format of a native binary."""
@@ -46,6 +48,21 @@ class Symbols:
         if not self.text:
             return frozenset()
         return frozenset(self.text.split("\n"))
+
+    def remove_from(self, wanted: frozenset[str]) -> frozenset[str]:
+        """Return the wanted names that this group lacks. Each simulated load asks again, so big answers are kept."""
+        if wanted in self._remainders:
+            return self._remainders[wanted]
+        remainder = wanted
+        if not wanted.isdisjoint(self.names):  # this is much quicker than a subtraction, and mostly enough
+            remainder = wanted - self.names
+        if len(wanted) >= _FEWEST_NAMES_WORTH_KEEPING:
+            self._remainders[wanted] = remainder
+        return remainder
+
+    @cached_property
+    def _remainders(self) -> dict[frozenset[str], frozenset[str]]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -143,7 +160,7 @@ class Binary:
         forwarded_to = [forward.library for forward in self.forwards]
         return tuple(dict.fromkeys((*self.needs, *delay_loaded, *forwarded_to)))
 
-    @property
+    @cached_property
     def images(self) -> list[Image]:
         """Return the distinct images of the fatbins that hold kernels, the oldest architecture first."""
         images: set[Image] = set()

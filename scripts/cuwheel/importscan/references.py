@@ -69,6 +69,7 @@ class ReferenceFinder:
         self._imports: dict[str, list[_Import]] = {}  # by the importing module
         self._sources: dict[str, bytes] = {}  # of the packages, and of the modules that may have to be parsed
         self._unversioned_names: dict[str, set[str]] = {}  # by module: the libraries that it may open by such a name
+        self._makes_modules: dict[str, bool] = {}  # by package. A big one is asked about for each of its imports.
         # `libfoo`, for each `libfoo.so.N` in the wheel.
         self._versioned_files = {
             member.rpartition("/")[2].partition(".so.")[0] for member in members if ".so." in member
@@ -161,10 +162,16 @@ class ReferenceFinder:
         ancestors = [ancestor for ancestor in with_parent_packages(name) if ancestor in self._importable]
         if not ancestors or ancestors[-1] not in self._packages:  # another wheel may add to a namespace package
             return False
-        for package in self._packages.intersection(ancestors):
-            if package not in self._sources or _MAKES_MODULES.search(self._sources[package]):
-                return False
+        if any(map(self._may_make_modules, self._packages.intersection(ancestors))):
+            return False
         return name == found.module or not self._may_have_attribute(found.module, name.rpartition(".")[2])
+
+    def _may_make_modules(self, package: str) -> bool:
+        if package not in self._sources:
+            return True
+        if package not in self._makes_modules:
+            self._makes_modules[package] = bool(_MAKES_MODULES.search(self._sources[package]))
+        return self._makes_modules[package]
 
     def _may_have_attribute(self, package: str, name: str) -> bool:
         """Return whether a package's source has the name anywhere but in an import from the package itself."""

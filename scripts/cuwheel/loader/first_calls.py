@@ -21,6 +21,7 @@ from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.scopes import lookup_scope
 from cuwheel.loader.site import File, SitePackagesModel
+from cuwheel.loader.step_targets import compile_glob
 from cuwheel.loader.windows_loader import NO_FLAGS
 
 
@@ -75,7 +76,8 @@ class FirstCalls:
 
     def _open_sublibrary(self, process: Process, opener: LoadedBinary, name_pattern: str) -> list[Fault]:
         """Open the first installed name that matches the pattern and that the opener can find."""
-        names = sorted({file.name for file in self._site.installed if fnmatch.fnmatchcase(file.name, name_pattern)})
+        regex = compile_glob(name_pattern, ignore_case=False)
+        names = sorted({file.name for file in self._site.files_matching(regex)})
         if not names:
             names = [name_pattern]
         for name in names:

@@ -8,6 +8,7 @@ requirement names, if any. From `Process` come `site` (the installed binaries), 
 (by the importer's path) and `global_scope`. The `local_scope` of a dlopen is the opened file and all that it needs.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -152,7 +153,12 @@ class GlibcProcess(Process):
 
 def expand_origin(entry: str, file: File) -> str:
     """Replace $ORIGIN in an entry of a file's search path with that file's folder."""
-    return ORIGIN_PATTERN.sub(lambda _: file.folder, entry)
+    return _with_origin(entry, file.folder)
+
+
+@functools.lru_cache(4096)
+def _with_origin(entry: str, folder: str) -> str:
+    return ORIGIN_PATTERN.sub(lambda _: folder, entry)
 
 
 def undefined_symbols(imports: Symbols, providers: Iterable[Binary]) -> frozenset[str]:
@@ -162,9 +168,8 @@ def undefined_symbols(imports: Symbols, providers: Iterable[Binary]) -> frozense
         for exports in provider.exports:
             if not undefined:
                 return undefined
-            # Most groups define none of them, and the test is much quicker than a subtraction.
-            if _version_matches(exports, imports.version, provider) and not undefined.isdisjoint(exports.names):
-                undefined -= exports.names
+            if _version_matches(exports, imports.version, provider):
+                undefined = exports.remove_from(undefined)
     return undefined
 
 

@@ -18,6 +18,7 @@ from cuwheel.loader.records import Fault, FaultKind, FoundBy, FoundLibrary, Link
 from cuwheel.loader.site import File, SitePackagesModel
 
 ProcessT = TypeVar("ProcessT", bound="Process")
+_FROM_SYSTEM = FoundLibrary(None, FoundBy.SYSTEM)
 
 
 class Process(abc.ABC):
@@ -119,7 +120,7 @@ class Process(abc.ABC):
             return None
         if not self.machine.has_driver and libraries.is_driver_library(name):
             return None
-        return FoundLibrary(None, FoundBy.SYSTEM)
+        return _FROM_SYSTEM
 
     def canonical_name(self, name: str) -> str:
         """Return the form in which the loader compares the names of libraries."""

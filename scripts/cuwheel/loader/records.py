@@ -48,8 +48,7 @@ class FoundBy(StrEnum):
     PATH = "PATH"
 
 
-@dataclass(frozen=True)
-class FoundLibrary:
+class FoundLibrary(NamedTuple):
     """The result of a search that succeeded."""
 
     file: File | None  # None for a library that the system provides
@@ -77,8 +76,7 @@ class LoadedBinary:
         return [*loaded_by.chain, self]
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """One need of one binary, and what met it."""
 
     importer: LoadedBinary

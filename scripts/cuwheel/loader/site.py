@@ -40,7 +40,7 @@ class File:
         """Return the last part of its path."""
         return self.path.rpartition("/")[2]
 
-    @property
+    @cached_property
     def folder(self) -> str:
         """Return the path of the folder that it is in."""
         return self.path.rpartition("/")[0]
@@ -66,6 +66,17 @@ def windows_path(member: str) -> str:
     if ".data/scripts/" in member and path.startswith("../"):
         return path.replace("../../../bin/", "../../Scripts/", 1)
     return path.removeprefix("../")
+
+
+def _with_parents(folders: Iterable[str]) -> set[str]:
+    """Return these folders, and all the folders above them."""
+    found: set[str] = set()
+    for path in folders:
+        folder = path
+        while folder and folder not in found:
+            found.add(folder)
+            folder = folder.rpartition("/")[0]
+    return found
 
 
 class SitePackagesModel:
@@ -162,26 +173,28 @@ class SitePackagesModel:
         current = ""
         for component in path.split("/"):
             if component == "..":
-                if current and current not in self._existing_folders:
+                if current and not self._has_folder(current):
                     return None
                 current = current.rpartition("/")[0]
             elif component not in ("", "."):
                 current += f"/{component}"
         return current
 
+    def _has_folder(self, path: str) -> bool:
+        """Return whether a folder exists. Most that are asked for hold binaries, which are few and quick to look at."""
+        return path in self._folders_with_binaries or path in self._existing_folders
+
+    @cached_property
+    def _folders_with_binaries(self) -> set[str]:
+        return _with_parents({file.folder for file in self.files.values()})
+
     @cached_property
     def _existing_folders(self) -> set[str]:
-        """Return every folder that holds a file of any kind, and all the folders above those."""
-        with_files = {file.folder for file in self.files.values()}
+        """Return every folder that holds a wheel's file of any kind, and all the folders above those."""
+        with_files: set[str] = set()
         for package, wheel in self.wheels.items():
             with_files.update(self._folders_of(package, wheel))
-        existing: set[str] = set()
-        for path in with_files:
-            folder = path
-            while folder and folder not in existing:
-                existing.add(folder)
-                folder = folder.rpartition("/")[0]
-        return existing
+        return _with_parents(with_files)
 
     def _folders_of(self, package: str, wheel: WheelFacts) -> Iterator[str]:
         site_packages = self.path(package, "")

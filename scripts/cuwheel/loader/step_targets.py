@@ -50,7 +50,7 @@ def find_folders(step: ScriptStep, package: str, site: SitePackagesModel) -> lis
 
 def find_dlls(path_pattern: str, site: SitePackagesModel) -> list[File]:
     """Return the DLLs that match a path which starts from any folder of sys.path."""
-    regex = _compile_glob(path_pattern, ignore_case=True)
+    regex = compile_glob(path_pattern, ignore_case=True)
     return [file for file in site.installed if regex.match(windows_path(file.member))]
 
 
@@ -66,7 +66,7 @@ def _is_found_by_pathfinder(file: File, wanted: tuple[str, ...]) -> bool:
 def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site: SitePackagesModel) -> list[File]:
     """Return the libraries that one of an OPEN step's patterns means."""
     windows = bool(site.installed) and site.installed[0].binary.format == BinaryFormat.PE
-    regex = _compile_glob(name_pattern, ignore_case=windows)
+    regex = compile_glob(name_pattern, ignore_case=windows)
     matches = [file for file in site.files_matching(regex) if not file.binary.executable]
     if not matches:
         return []
@@ -89,7 +89,8 @@ def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site
 
 
 @functools.cache
-def _compile_glob(pattern: str, *, ignore_case: bool) -> re.Pattern[str]:
+def compile_glob(pattern: str, *, ignore_case: bool) -> re.Pattern[str]:
+    """Return the regex for a pattern such as `libfoo.so.*`."""
     return re.compile(fnmatch.translate(pattern), re.IGNORECASE if ignore_case else 0)
 
 

@@ -1,6 +1,5 @@
 """Read parts of a file on a server through HTTP range requests, so that a zip can be listed without downloading it."""
 
-import email.utils
 import hashlib
 import io
 import os
@@ -146,6 +145,8 @@ def _fingerprint(size: int, tail: bytes) -> str:
 
 def _validator_of(response: "BaseHTTPResponse") -> str:
     """Return the headers that identify a file's content. A time does so only once its second has passed."""
+    import email.utils  # only now, as it is slow to import
+
     headers = response.headers
     modified = email.utils.parsedate_tz(headers.get("Last-Modified"))
     now = email.utils.parsedate_tz(headers.get("Date"))

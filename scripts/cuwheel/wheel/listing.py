@@ -5,7 +5,6 @@ in the wheel, named by its path there.
 """
 
 import contextlib
-import email.parser
 import re
 import zipfile
 from collections.abc import Callable
@@ -60,6 +59,8 @@ class WheelListing:
     @cached_property
     def installed(self) -> dict[str, str]:
         """Return `files`, keyed by where they are installed, relative to site-packages."""
+        if ".data" not in "".join(self.files):  # few wheels have such a folder, and only its files move
+            return self.files
         return {installed_path(member): fingerprint for member, fingerprint in self.files.items()}
 
     @cached_property
@@ -74,9 +75,10 @@ class WheelListing:
         return {path.rpartition("/")[0] for path in self.installed}
 
     @cached_property
-    def path_parts(self) -> set[str]:
-        """Return the name of each installed file, and of each folder above one."""
-        return set("/".join(self.installed).split("/"))
+    def path_stems(self) -> set[str]:
+        """Return the name of each installed file and of each folder above one, without its suffixes."""
+        names = set("/".join(self.installed).split("/"))
+        return {name.partition(".")[0] for name in names}
 
     @cached_property
     def has_pth_file(self) -> bool:
@@ -103,6 +105,8 @@ class WheelListing:
 
 def read(filename: str, members: dict[str, zipfile.ZipInfo], read_member: Callable[[str], bytes]) -> WheelListing:
     """Return the listing of a wheel with these members. `read_member` is called for METADATA alone."""
+    import email.parser  # only now, as it is slow to import and most listings come from the cache
+
     metadata_members = [member for member in members if _METADATA_MEMBER.fullmatch(member)]
     if len(metadata_members) != 1:
         count = len(metadata_members) or "no"

@@ -258,9 +258,9 @@ def _check_modules_of_one_python(context: WheelContext) -> Iterator[Finding]:
         match = _TAGGED_MODULE_FILE.fullmatch(member)
         if match is None or module not in imported:  # any Python can open a library by its path
             continue
-        builds = [other for other in wheel.listing.files if other.startswith(f"{match['stem']}.")]
-        if any(match["stem"] + suffix in builds for suffix in _SUFFIXES_OF_EVERY_PYTHON):
+        if any(match["stem"] + suffix in wheel.listing.files for suffix in _SUFFIXES_OF_EVERY_PYTHON):
             continue
+        builds = [other for other in wheel.listing.libraries if other.startswith(f"{match['stem']}.")]
         built_for = {int(minor) for build in builds for minor in _MINOR_IN_MODULE_FILE.findall(build)}
         admitted = python_symbols.list_admitted_minors(wheel.listing)
         unserved = [f"3.{minor}" for minor in admitted if minor not in built_for]
