@@ -21,6 +21,7 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.kept_binary import KeptBinary
 from cuwheel.wheel.target import Target
 
 _LINUX = "manylinux_2_39_x86_64"
@@ -40,10 +41,10 @@ class _RecordingStore(WheelStore):
         super().__init__(options)
         self.releases_read: set[Release] = set()
 
-    def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
+    def facts(self, release: Release, on_windows: bool = False, kept: KeptBinary | None = None) -> WheelFacts:
         """Return what a wheel holds, and note the wheel."""
         self.releases_read.add(release)
-        return super().facts(release, on_windows)
+        return super().facts(release, on_windows, kept)
 
 
 class Selection:
