@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -46,7 +46,7 @@ class Installation:
                     filename = installed.filename_of(dist_info)
                     name = parse_name(filename).name
                     if name not in releases and (dist_info / "METADATA").is_file():
-                        key = make_cache_key(filename, _fingerprint(dist_info))
+                        key = make_cache_key(filename, _fingerprint(dist_info, self._recorded_files(dist_info)))
                         releases[name] = Release(filename, str(dist_info), key)
         return releases
 
@@ -55,7 +55,7 @@ class Installation:
         """Return the package that each installed library belongs to, by the library's real path."""
         owners = {}
         for name, release in self.releases.items():
-            for member in filter(_is_library, installed.recorded_files(Path(release.location))):
+            for member in filter(_is_library, self._recorded_files(Path(release.location))):
                 owners[os.path.realpath(self.site_folder(name) / member)] = name
         return owners
 
@@ -94,6 +94,11 @@ class Installation:
         """Return the results of `requirements` that are not installed, or are installed in the wrong version."""
         return [(parent, needed) for parent, needed in self.requirements(name, extras) if not self._satisfies(needed)]
 
+    @cached_property
+    def _recorded_files(self) -> Callable[[Path], list[str]]:
+        """Return a function that lists the files of a .dist-info folder's RECORD, and reads each RECORD once."""
+        return cache(installed.recorded_files)
+
     def _satisfies(self, requirement: Requirement) -> bool:
         release = self.releases.get(canonicalize_name(requirement.name))
         return release is not None and requirement.specifier.contains(release.version, prereleases=True)
@@ -103,15 +108,16 @@ def _is_library(member: str) -> bool:
     return ".so" in member or member.lower().endswith((".dll", ".pyd"))
 
 
-def _fingerprint(dist_info: Path) -> list[tuple[str, int, int]]:
+def _fingerprint(dist_info: Path, members: list[str]) -> list[tuple[str, int, int]]:
     """Return the size and modification time of a package's metadata, Python files and libraries.
 
     Two installs that uv hard-linked from its cache have the same fingerprint, and so share one cache entry.
     """
     entries = []
-    for member in (f"{dist_info.name}/METADATA", *installed.recorded_files(dist_info)):
+    site_packages = str(dist_info.parent)
+    for member in (f"{dist_info.name}/METADATA", *members):
         if member.endswith((".py", "/METADATA")) or _is_library(member):
             with contextlib.suppress(OSError):
-                stat = os.stat(os.path.join(dist_info.parent, member))
+                stat = os.stat(os.path.join(site_packages, member))
                 entries.append((member, stat.st_size, stat.st_mtime_ns))
     return entries

@@ -13,7 +13,6 @@ offline, and if all sources are folders.
 """
 
 import collections
-import contextlib
 import csv
 import hashlib
 import os
@@ -80,7 +79,9 @@ def _is_sound(
     if filename and store.asks_servers and not last.is_hashed:
         unhashed_release = _find_unhashed(store, package, filename)
     on_server = store.listing_or_download(unhashed_release).installed if unhashed_release else {}
-    stamp = make_cache_key([_size_and_time(site_packages / row.path) for row in rows], rows, on_server)
+    prefix = f"{site_packages}{os.sep}"  # a Path for each of ten thousand files would take longer than looking at them
+    sizes_and_times = [_size_and_time(prefix + os.path.normpath(row.path)) for row in rows]
+    stamp = make_cache_key(sizes_and_times, rows, on_server)
     wrong_rows = last.wrong_rows
     if stamp != last.stamp:
         actual = {row.path: _read_file(site_packages, row.path) for row in rows}
@@ -125,11 +126,12 @@ def _is_copied_as_it_is(path: str) -> bool:
     return ".dist-info/" not in path or path.endswith(".dist-info/METADATA")
 
 
-def _size_and_time(path: Path) -> tuple[int, int] | None:
-    with contextlib.suppress(OSError, ValueError):
-        stat = path.stat()
-        return stat.st_size, stat.st_mtime_ns
-    return None
+def _size_and_time(path: str) -> tuple[int, int] | None:
+    try:
+        stat = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return stat.st_size, stat.st_mtime_ns
 
 
 def _read_file(site_packages: Path, path: str) -> tuple[RecordRow, str]:

@@ -114,8 +114,26 @@ class Target:
 
     def active_requirements(self, requirements: Iterable[Requirement], extras: Iterable[str] = ()) -> list[Requirement]:
         """Return the requirements whose markers hold here, when these extras are asked for."""
-        environments = [{**self._marker_environment, "extra": extra} for extra in ("", *extras)]
-        return [requirement for requirement in requirements if _marker_holds_in_any(requirement, environments)]
+        extras = ("", *extras)
+        return [needed for needed in requirements if any(self._marker_holds(needed, extra) for extra in extras)]
+
+    def _marker_holds(self, requirement: Requirement, extra: str) -> bool:
+        if requirement.marker is None:
+            return True
+        key = (str(requirement.marker), extra)
+        if key not in self._verdicts_on_markers:
+            try:
+                verdict = requirement.marker.evaluate({**self._marker_environment, "extra": extra})
+            except (ValueError, KeyError):
+                message = f"the requirement {str(requirement)!r} has a marker that cannot be evaluated"
+                raise InputError(message) from None
+            self._verdicts_on_markers[key] = verdict
+        return self._verdicts_on_markers[key]
+
+    @cached_property
+    def _verdicts_on_markers(self) -> dict[tuple[str, str], bool]:
+        """Return the memo of `_marker_holds`. Evaluating a marker is slow, and many requirements have the same."""
+        return {}
 
     @property
     def _python_minor(self) -> int:
@@ -230,12 +248,3 @@ def _tag_allows_python(tag: tags.Tag, minor: int) -> bool:
     if is_for_one_version:
         return minor == version.minor
     return minor >= version.minor
-
-
-def _marker_holds_in_any(requirement: Requirement, environments: list[dict[str, str]]) -> bool:
-    if requirement.marker is None:
-        return True
-    try:
-        return any(requirement.marker.evaluate(environment) for environment in environments)
-    except (ValueError, KeyError):
-        raise InputError(f"the requirement {str(requirement)!r} has a marker that cannot be evaluated") from None
