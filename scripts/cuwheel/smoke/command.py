@@ -30,6 +30,7 @@ import contextlib
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from cuwheel.analysis import summary
@@ -63,6 +64,7 @@ from cuwheel.smoke.outcome import StepOutcome
 from cuwheel.smoke.project_tests import ProjectTests, find_project_tests
 from cuwheel.smoke.under_test import InstallOptions, PackageUnderTest, find_packages_to_test
 from cuwheel.storage.files import sha256_of
+from cuwheel.util.threads import run_both
 
 # The steps that every run reports. `majors` and `with-cuda` are reported only where they apply.
 STEPS = ("runner", "smoke", "kernels", "libraries", "old-cuda", "lowest", "prediction", "gpu-test")
@@ -210,9 +212,7 @@ class _WheelRun:
     def run_steps(self) -> None:
         """Run every step after `runner`. If the import fails, skip the steps that need it."""
         with self.result.step("smoke") as step:
-            # A framework is a package such as torch, which the wheel may need although it does not require it.
-            self.under_test, package, findings = frameworks.install_with_frameworks(self.under_test)
-            first_import = import_step.import_package(self.under_test, package, self.runner)
+            first_import, findings = self._install_and_import()
             outcome = import_step.judge_first_import(first_import, self.runner)
             outcome.findings += findings
             self._record(step, outcome)
@@ -235,6 +235,22 @@ class _WheelRun:
                     self._record(step, StepOutcome.skipped(_DOES_NOT_LOAD))
                 else:
                     self._record(step, run_step(first_import))
+
+    def _install_and_import(self) -> tuple[RealImport, list[Finding]]:
+        """Return the first import, and a finding for each framework that had to be installed for it.
+
+        A framework is a package such as torch, which the wheel may need although it does not require it.
+        """
+        package = self.under_test.install()
+        # Looking for them means reading the dependencies' binaries. Few wheels lack any, so the import does not wait.
+        first_import, missing = run_both(
+            partial(import_step.import_package, package, self.runner), partial(frameworks.find_missing, package)
+        )
+        findings: list[Finding] = []
+        if with_frameworks := frameworks.install(missing, self.under_test, package):
+            self.under_test, package, findings = with_frameworks
+            first_import = import_step.import_package(package, self.runner)
+        return import_step.retry_with_cuda_extra(self.under_test, first_import, self.runner), findings
 
     def _load_kernels(self, real_import: RealImport) -> StepOutcome:
         return kernel_step.load_kernels(real_import, self.runner, self.settings.select(KernelOptions))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from cuwheel.analysis import as_installed, undeclared
 from cuwheel.analysis.rules import undeclared_dependency
+from cuwheel.catalog.frameworks import Framework
 from cuwheel.errors import MachineError
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.results import Finding
@@ -19,36 +20,39 @@ log = logging.getLogger(__name__)
 
 
 class WithFrameworks(NamedTuple):
-    """A wheel that has been installed, with any frameworks among its hosts."""
+    """A wheel that has been installed, with frameworks among its hosts."""
 
     under_test: PackageUnderTest
     package: InstalledPackage
     findings: list[Finding]  # one for each framework
 
 
-def install_with_frameworks(under_test: PackageUnderTest) -> WithFrameworks:
-    """Install the wheel. In a new environment, add the frameworks that it cannot be imported or loaded without."""
-    package = under_test.install()
-    unchanged = WithFrameworks(under_test, package, [])
+def find_missing(package: InstalledPackage) -> list[Framework]:
+    """Return the frameworks that a package cannot be imported or loaded without, if its environment is a new one."""
     if not package.environment.is_new:
-        return unchanged
+        return []
     hints = package.options.hints
     # Simulate the import on a machine with NVIDIA's driver, and with no environment variables.
     simulation = as_installed.predict(
         package.installation, package.name, package.extras, env={}, driver=True, hints=hints
     )
     environment = as_installed.describe_environment(package.installation, package.name, package.extras, hints)
-    frameworks = undeclared.find_frameworks(environment, simulation)
-    if not frameworks:
-        return unchanged
+    return undeclared.find_frameworks(environment, simulation)
 
+
+def install(
+    frameworks: list[Framework], under_test: PackageUnderTest, package: InstalledPackage
+) -> WithFrameworks | None:
+    """Add frameworks to a package's environment. Return None if there are none, or they cannot be installed."""
+    if not frameworks:
+        return None
     hosts = [str(undeclared.choose_requirement(framework, package.facts)) for framework in frameworks]
     with_hosts = under_test.with_hosts(hosts)
     try:
         installation = package.environment.install(with_hosts.requirements(package.extras))
     except MachineError as error:  # the network or the installer failed
         log.warning("the wheel is tested without %s: %s", ", ".join(hosts), error)
-        return unchanged
+        return None
     package = with_hosts.as_installed_in(package.environment, installation, package.extras)
     releases = package.installation.releases
     findings = [undeclared_dependency.report_framework(framework, releases) for framework in frameworks]

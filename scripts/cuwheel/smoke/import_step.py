@@ -28,18 +28,21 @@ from cuwheel.smoke.under_test import PackageUnderTest
 from cuwheel.util.text import list_first_few
 
 
-def import_package(under_test: PackageUnderTest, package: InstalledPackage, runner: Runner) -> RealImport:
-    """Import the installed package, and give each CUDA library that it maps a small computation.
+def import_package(package: InstalledPackage, runner: Runner) -> RealImport:
+    """Import the installed package, and give each CUDA library that it maps a small computation."""
+    return run_import(package, try_libraries=True, gpu=first_gpu(runner))
+
+
+def retry_with_cuda_extra(under_test: PackageUnderTest, first_import: RealImport, runner: Runner) -> RealImport:
+    """Return the import to judge, which is mostly `first_import`.
 
     A wrapped wheel may leave its CUDA libraries to an extra such as `cu12`. If it then finds none in its environment,
     it is imported once more, with such an extra installed.
     """
-    gpu = first_gpu(runner)
-    first_import = run_import(package, try_libraries=True, gpu=gpu)
     with_libraries = _install_cuda_extra(under_test, first_import, runner)
     if with_libraries is None:
         return first_import
-    return run_import(with_libraries, try_libraries=True, gpu=gpu)
+    return import_package(with_libraries, runner)
 
 
 def _install_cuda_extra(

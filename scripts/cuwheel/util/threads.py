@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from cuwheel.errors import CuwheelError
 
@@ -29,13 +29,29 @@ def in_parallel(
     For long work that can end early, give `stop`. It is set at once on any failure and on Ctrl-C, and in any case
     before this returns.
     """
-    pool = ThreadPoolExecutor(threads)
-    try:
+    with _thread_pool(threads, stop) as pool:
         futures = [pool.submit(work, item) for item in items]
         failed = _wait_for_all_or_a_failure(futures)
         if failed and stop:
             failed.result()  # raise now, since the items before it will end only once `stop` is set
         return [future.result() for future in futures]
+
+
+def run_both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Call `first` on this thread and `second` on another, and return their results."""
+    with _thread_pool(1) as pool:
+        second_future = pool.submit(second)
+        first_result = first()
+        _wait_for_all_or_a_failure([second_future])
+        return first_result, second_future.result()
+
+
+@contextlib.contextmanager
+def _thread_pool(threads: int, stop: threading.Event | None = None) -> Iterator[ThreadPoolExecutor]:
+    """Yield a pool to whose threads Ctrl-C is passed on. Afterwards set `stop`, and wait for the work under way."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
     except KeyboardInterrupt:
         _interrupted.set()
         for callback in list(_interrupt_callbacks):
@@ -47,13 +63,6 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
         if threading.current_thread() is threading.main_thread():
             _interrupted.clear()
-
-
-def run_both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
-    """Call two functions at the same time, as `in_parallel` does, and return their results."""
-    jobs: list[Callable[[], Any]] = [first, second]
-    first_result, second_result = in_parallel(lambda job: job(), jobs)
-    return first_result, second_result
 
 
 def _wait_for_all_or_a_failure(futures: list[Future[R]]) -> Future[R] | None:
