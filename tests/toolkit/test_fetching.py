@@ -22,6 +22,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import mirrors
 from tests.support.kit import REPO_ROOT
 from tests.support.small_toolkits import (
     CUDART_CONTENT,
@@ -192,3 +193,14 @@ def test_free_space_is_checked_first(run_toolkit, serve_mirror, tmp_path, monkey
 
     assert_clean_failure(ran, 3, "needs about 13 MB", tmp_path)
     assert requested_archives(requests) == []
+
+
+def test_a_huge_file_is_unpacked_whole_and_in_order(run_toolkit, tmp_path):
+    """Such a file is decompressed on another thread than the one that writes it."""
+    content = b"".join(bytes([number]) * 1_000_000 for number in range(70))
+    mirrors.publish_small_toolkit(tmp_path / "mirror", padding=content)
+
+    root = installed_root(run_toolkit("install", "12.6"))
+
+    is_same = (root / "lib/libcudart.so.12.6.1").read_bytes() == content  # pytest would take minutes to compare them
+    assert is_same

@@ -29,11 +29,12 @@ import zstandard
 from cuwheel.catalog import libraries
 from cuwheel.deps.toolkit_files import Artifact, stays_inside_folder
 from cuwheel.errors import InputError, MachineError
-from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel, prefetch_in_thread
 from cuwheel.wheel.archive import WheelArchive
 
 LINKS_FILE = "cuwheel-links.json"
 _READ_BYTES = 1 << 20
+_HUGE_FILE_BYTES = 1 << 26  # a larger file is decompressed on one thread while it is written on another
 _MAX_ZSTD_WINDOW = 1 << 31
 _ZIP_MODE_SHIFT = 16  # a member's Unix mode is the upper half of its external attributes
 
@@ -110,7 +111,7 @@ class _Unpacker:
             elif info.islnk():
                 self._add_link(info.name, info.linkname)
             elif info.isfile():
-                write = partial(_save_stream, tar.extractfile(info))
+                write = partial(_save_stream, tar.extractfile(info), info.size)
                 self._add_file(info.name, write, executable=bool(info.mode & stat.S_IXUSR))
 
     def extract_conda_package(self, path: Path) -> None:
@@ -222,7 +223,10 @@ def _read_chunks(path: Path | str) -> Iterator[bytes]:
             yield chunk
 
 
-def _save_stream(source: IO[bytes] | None, path: Path) -> None:
+def _save_stream(source: IO[bytes] | None, size: int, path: Path) -> None:
     assert source is not None  # tarfile gives None only for what is no file
+    chunks: Iterator[bytes] = iter(partial(source.read, _READ_BYTES), b"")
+    if size > _HUGE_FILE_BYTES:
+        chunks = prefetch_in_thread(chunks)
     with path.open("wb") as stream:
-        shutil.copyfileobj(source, stream, _READ_BYTES)
+        stream.writelines(chunks)
