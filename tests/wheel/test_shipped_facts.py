@@ -99,6 +99,39 @@ def test_only_a_wheel_with_an_unknown_hash_is_downloaded(published_runtime, only
     assert bool(store.facts(release).binaries) != is_rebuilt
 
 
+@pytest.fixture
+def runtime_index(published_runtime, only_loopback, serve, links, monkeypatch):
+    """Make an index with the published wheel cuwheel's only one, and return its handler."""
+    shutil.copy(published_runtime, links)
+    index = make_index_handler(links)
+    monkeypatch.setenv("CUWHEEL_INDEX_URL", f"http://{serve(index)}/simple")
+    return index
+
+
+def test_a_wheel_that_is_checked_during_its_download_is_there_at_the_end(cuwheel, published_runtime, runtime_index):
+    ran = cuwheel("check", "nvidia-cuda-runtime-cu12", "--fail-on", "never")
+
+    assert runtime_index.downloads == [published_runtime.name]
+    assert ran.path.read_bytes() == published_runtime.read_bytes()
+    assert ran.wheel["size"]["bytes"] == published_runtime.stat().st_size
+
+
+def test_shipped_facts_do_not_hide_a_download_with_the_wrong_hash(cuwheel, runtime_index):
+    runtime_index.faults = ["altered"] * 5
+
+    ran = cuwheel("check", "nvidia-cuda-runtime-cu12", "--fail-on", "never")
+
+    assert ran.code == 3
+    assert "has SHA-256" in ran.err
+
+
+def test_no_wheel_is_downloaded_if_a_later_one_does_not_exist(cuwheel, runtime_index):
+    ran = cuwheel("check", "nvidia-cuda-runtime-cu12", "nvidia-cuda-runtime-cu12==1.0")
+
+    assert ran.code == 2
+    assert runtime_index.downloads == []
+
+
 def test_wheels_of_one_version_share_a_file_and_need_their_own_name(published_runtime, tmp_path):
     store = new_store()
     first = store.facts(find_release(store, "nvidia-cuda-runtime-cu12", "12.4.127", LINUX))

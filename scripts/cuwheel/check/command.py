@@ -18,12 +18,12 @@ from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import lost_support, too_large
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_string_list, locate_wheels
+from cuwheel.deps.locate import LocatedWheel, as_string_list, choose_wheels, download_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.results import Result, WheelResult, WheelSize
-from cuwheel.util.threads import in_parallel
+from cuwheel.util.threads import in_parallel, run_both
 from cuwheel.wheel.name import parse_name
 
 _SIZES_BUCKET = "sizes-1"  # a folder of the cache; the number is the version of its format
@@ -49,12 +49,13 @@ def check(
         options.validate()
         store = store or WheelStore(settings.package_source_options)
         analyser = Analyser(options, store)
-        new_wheels = locate_wheels(wheels, store, options.platform, options.python_version)
+        new_wheels = choose_wheels(wheels, store, options.platform, options.python_version)
         old_wheels = []
         if against:
-            old_wheels = locate_wheels([against], store, options.platform, options.python_version)
+            old_wheels = choose_wheels([against], store, options.platform, options.python_version)
 
-        wheel_results = [_check_wheel(wheel, analyser, checked_together=new_wheels) for wheel in new_wheels]
+        download_wheels(old_wheels, store)
+        wheel_results = _download_and_check(new_wheels, analyser)
         for wheel, wheel_result in zip(new_wheels, wheel_results, strict=True):
             old_wheel = _find_counterpart(wheel, old_wheels) if old_wheels else None
             if old_wheel:
@@ -65,6 +66,19 @@ def check(
         result.wheels = wheel_results
         result.judge_findings(step, settings.fail_on)
     return result
+
+
+def _download_and_check(wheels: list[LocatedWheel], analyser: Analyser) -> list[WheelResult]:
+    """Check wheels together. One whose facts come with cuwheel is checked while it is downloaded."""
+    store = analyser.store
+    known_wheels = [wheel for wheel in wheels if store.has_shipped_facts(wheel.release)]
+    download_wheels([wheel for wheel in wheels if wheel not in known_wheels], store)
+
+    def check_all() -> list[WheelResult]:
+        return [_check_wheel(wheel, analyser, checked_together=wheels) for wheel in wheels]
+
+    results, _ = run_both(check_all, partial(download_wheels, known_wheels, store))
+    return results
 
 
 def _check_wheel(wheel: LocatedWheel, analyser: Analyser, checked_together: list[LocatedWheel]) -> WheelResult:

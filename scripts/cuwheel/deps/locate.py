@@ -24,7 +24,7 @@ _FILE_SUFFIXES = (".whl", ".zip", ".gz", ".so", ".txt")  # such a name is a miss
 
 @dataclass(frozen=True)
 class LocatedWheel:
-    """A wheel that the user named, and that is now on the disk."""
+    """A wheel that the user named, and its place on the disk."""
 
     release: Release
     path: Path
@@ -51,14 +51,29 @@ def locate_wheels(
     arguments: Iterable[str], store: WheelStore, platform: str = "", python_version: str = ""
 ) -> list[LocatedWheel]:
     """Return the wheels, each once. `platform` and `python_version` choose among the wheels of a requirement."""
+    wheels = choose_wheels(arguments, store, platform, python_version)
+    download_wheels(wheels, store)
+    return wheels
+
+
+def choose_wheels(
+    arguments: Iterable[str], store: WheelStore, platform: str, python_version: str
+) -> list[LocatedWheel]:
+    """Return what `locate_wheels` would. A remote wheel is at its path only after `download_wheels`."""
     wheels = []
     for argument in arguments:
         if paths := matching_paths(argument):
             wheels += [LocatedWheel.at(path) for path in paths]
         else:
             requirement = _parse_requirement(argument)
-            wheels.append(_download_newest(requirement, store, Target.from_options(platform, python_version)))
+            wheels.append(_choose_newest(requirement, store, Target.from_options(platform, python_version)))
     return list({wheel.release.key: wheel for wheel in wheels}.values())
+
+
+def download_wheels(wheels: Iterable[LocatedWheel], store: WheelStore) -> None:
+    """Put each wheel at its path, unless it is there already."""
+    for wheel in wheels:
+        store.file(wheel.release)
 
 
 def matching_paths(argument: str) -> list[Path]:
@@ -89,7 +104,7 @@ def _parse_requirement(argument: str) -> Requirement:
     return requirement
 
 
-def _download_newest(requirement: Requirement, store: WheelStore, target: Target) -> LocatedWheel:
+def _choose_newest(requirement: Requirement, store: WheelStore, target: Target) -> LocatedWheel:
     resolver = Resolver(store, target)
     releases = resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
     if not releases:
@@ -99,4 +114,4 @@ def _download_newest(requirement: Requirement, store: WheelStore, target: Target
         )
     newest = releases[-1]
     extras = tuple(sorted(map(canonicalize_name, requirement.extras)))
-    return LocatedWheel(newest, store.file(newest), extras, tuple(resolver.siblings(newest)))
+    return LocatedWheel(newest, store.path_of(newest), extras, tuple(resolver.siblings(newest)))

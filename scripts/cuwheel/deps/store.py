@@ -140,6 +140,14 @@ class WheelStore:
         if not self._may_be_replaced(release) and self.cache.has(_facts_bucket(release), release.key):
             self.facts(release)
 
+    def has_shipped_facts(self, release: Release) -> bool:
+        """Return whether a wheel's facts come with cuwheel, so that they are known without the wheel."""
+        return self._shipped.has(release.filename, release.sha256)
+
+    def path_of(self, release: Release) -> Path:
+        """Return the path that `file` would, without downloading anything."""
+        return local_path(release.location) or self._path_in_cache(release)
+
     def file(self, release: Release) -> Path:
         """Return the wheel itself. A remote wheel is downloaded into the cache."""
         if path := self._find_on_disk(release):
@@ -232,7 +240,7 @@ class WheelStore:
             for on_windows in (False, True):
                 if self.cache.has(_facts_bucket(release, on_windows), key):
                     return self._listing_from_facts(release, on_windows)
-        if self._shipped.has(release.filename, release.sha256):
+        if self.has_shipped_facts(release):
             return self._listing_from_facts(release)
         path = local_path(release.location)
         if path and path.exists():
