@@ -1,8 +1,8 @@
 """Measure a first `cuwheel check` of a published wheel, against installing that wheel with uv and importing it.
 
-Both start with an empty cache, as on a fresh runner. Each is run twice: directly for its time, and through a proxy that
-counts the bytes. `first_check.py PACKAGE...` measures only those of the packages below. A cost's `wall` is its seconds
-by the clock.
+Both start with an empty cache, as on a fresh runner. Each is run once through a proxy that counts the bytes, and then
+several times directly for its time. `first_check.py PACKAGE...` measures only those of the packages below. A cost's
+`wall` is its seconds by the clock.
 """
 
 import os
@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from caching import megabytes_through, serve
-from measure import CUWHEEL, install_and_import, measure_command, print_table_head, print_table_row
+from measure import CUWHEEL, install_and_import, measure_command, median_costs_in_turns, print_table_head, print_table_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -20,6 +20,7 @@ from tests.support.registry_proxy import RegistryProxy, env_for_sole_index
 
 # By package: the requirement to measure, and the module to import.
 SUBJECTS = {"torch": ("torch==2.5.1", "torch"), "astra-toolbox": ("astra-toolbox==2.5.0", "astra")}
+ROUNDS = 5
 
 
 def check_with_empty_cache(requirement):
@@ -39,11 +40,12 @@ def compare(proxy, requirement, module):
     """Print a row for one requirement."""
     install = partial(install_with_empty_cache, requirement, module)
     check = partial(check_with_empty_cache, requirement)
-    # The bytes come first, so that both timed runs find the files in any cache that is on the way to the index.
+    # The bytes come first, so that all timed runs find the files in any cache that is on the way to the index.
     install_megabytes = megabytes_through(proxy, install)
     check_megabytes = megabytes_through(proxy, check)
-    install_seconds = install().wall
-    check_seconds = check().wall
+    install_cost, check_cost = median_costs_in_turns([install, check], ROUNDS)
+    install_seconds = install_cost.wall
+    check_seconds = check_cost.wall
     print_table_row(
         requirement,
         f"{install_seconds:.1f}, {check_seconds:.1f}",
