@@ -12,7 +12,14 @@ from functools import partial
 from pathlib import Path
 
 from caching import megabytes_through, serve
-from measure import CUWHEEL, install_and_import, measure_command, median_costs_in_turns, print_table_head, print_table_row
+from measure import (
+    CUWHEEL,
+    install_and_import,
+    measure_command,
+    median_costs_in_turns,
+    print_table_head,
+    print_table_row,
+)
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
