@@ -10,10 +10,12 @@ From the shared fixtures and helpers:
 - `own_backend_table` is the `[build-system]` table of a project that is built by its backend.py.
 """
 
+import http.server
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -89,6 +91,24 @@ def test_an_interrupted_build_is_ended(tmp_path, toolkit):
     Path("cache/toolkits").symlink_to(toolkit.parent.parent)
 
     assert_ends_cleanly(["ship", "project"], signal.SIGINT, is_ready=building.exists)
+
+
+def test_a_check_is_ended_while_the_index_stalls(tmp_path, serve, no_pip_settings):
+    asked = threading.Event()
+    test_is_over = threading.Event()
+
+    class StallingIndex(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.set()
+            test_is_over.wait()
+
+    wheel = write_demo_wheel(tmp_path, compile_extension(), ["helper"])
+    arguments = ["check", wheel, "--index-url", f"http://{serve(StallingIndex)}/simple"]
+
+    try:
+        assert_ends_cleanly(arguments, signal.SIGINT, is_ready=asked.is_set)
+    finally:
+        test_is_over.set()
 
 
 def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):

@@ -55,5 +55,5 @@ def _fetch_plain_install(
 
 def _run_quietly(job: Callable[[], object]) -> None:
     """Run a job and ignore its failure. The code that needs the answer repeats the request and reports the error."""
-    with contextlib.suppress(CuwheelError, OSError, RuntimeError):  # RuntimeError: Python is exiting
+    with contextlib.suppress(CuwheelError, OSError, KeyboardInterrupt, RuntimeError):  # the last: Python is exiting
         job()

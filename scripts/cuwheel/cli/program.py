@@ -19,6 +19,7 @@ from cuwheel.errors import MachineError
 # A shell reports a program that a signal ended as 128 plus the signal's number.
 _EXIT_INTERRUPTED = 130
 _EXIT_CLOSED_PIPE = 141
+_SECONDS_FOR_BACKGROUND_WORK = 2  # to end, after Ctrl-C
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is cuwheel's alone, and Python need not search its objects for cycles as it exits
         atexit.register(gc.freeze)
     invocation = parse_command_line(argv)
-    return run_as_program(lambda: _execute_and_print(invocation))
+    exit_code = run_as_program(lambda: _execute_and_print(invocation))
+    if argv is None and exit_code == _EXIT_INTERRUPTED:
+        _end_background_work()
+    return exit_code
 
 
 def run_as_program(work: Callable[[], int]) -> int:
@@ -55,6 +59,19 @@ def run_as_program(work: Callable[[], int]) -> int:
         _report_failed_write(error)
         return MachineError.exit_code
     return exit_code
+
+
+def _end_background_work() -> None:
+    """Stop the threads that ask an index in advance. Python would wait for them at its exit, however long."""
+    import threading
+
+    from cuwheel.util.threads import interrupt_other_threads
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C would print a traceback
+    interrupt_other_threads()
+    deadline = threading.Timer(_SECONDS_FOR_BACKGROUND_WORK, os._exit, [_EXIT_INTERRUPTED])
+    deadline.daemon = True
+    deadline.start()
 
 
 def _report_failed_write(error: OSError) -> None:

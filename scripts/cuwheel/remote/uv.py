@@ -34,6 +34,7 @@ from cuwheel.remote.uv_log import UvLog
 from cuwheel.remote.uv_settings import TomlTable
 from cuwheel.util import process
 from cuwheel.util.redaction import redact
+from cuwheel.util.threads import on_interrupt, raise_if_interrupted
 from cuwheel.util.text import is_true, is_utf16
 
 NO_SOLUTION = "No solution found"  # in uv's error for requirements that cannot be met
@@ -296,6 +297,15 @@ def _trust_pips_bundle(env: Mapping[str, str], folder: Path) -> dict[str, str]:
 
 
 def _run_with_input(command: list[str], text: str, env: Mapping[str, str]) -> "subprocess.CompletedProcess[str]":
-    return subprocess.run(
-        command, input=text, env=env, capture_output=True, encoding="utf-8", errors="replace", check=False
-    )
+    """Run a program to its end. Ctrl-C ends it, also if this is not the main thread."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, encoding="utf-8", errors="replace"
+    ) as child:
+        try:
+            with on_interrupt(child.kill):
+                stdout, stderr = child.communicate(text)
+        finally:
+            child.kill()
+    raise_if_interrupted()
+    return subprocess.CompletedProcess(command, child.returncode, stdout, stderr)

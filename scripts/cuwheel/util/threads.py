@@ -50,18 +50,18 @@ def run_both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
 def _thread_pool(threads: int, stop: threading.Event | None = None) -> Iterator[ThreadPoolExecutor]:
     """Yield a pool to whose threads Ctrl-C is passed on. Afterwards set `stop`, and wait for the work under way."""
     pool = ThreadPoolExecutor(threads)
+    is_main_thread = threading.current_thread() is threading.main_thread()
     try:
         yield pool
     except KeyboardInterrupt:
-        _interrupted.set()
-        for callback in list(_interrupt_callbacks):
-            callback()
+        if is_main_thread:
+            interrupt_other_threads()
         raise
     finally:
         if stop:
             stop.set()
         pool.shutdown(cancel_futures=True)
-        if threading.current_thread() is threading.main_thread():
+        if is_main_thread:
             _interrupted.clear()
 
 
@@ -74,6 +74,13 @@ def _wait_for_all_or_a_failure(futures: list[Future[R]]) -> Future[R] | None:
             if future in done and future.exception():
                 return future
     return None
+
+
+def interrupt_other_threads() -> None:
+    """Pass Ctrl-C on from the main thread."""
+    _interrupted.set()
+    for callback in list(_interrupt_callbacks):
+        callback()
 
 
 def raise_if_interrupted() -> None:
