@@ -183,3 +183,28 @@ def test_a_requirement_is_fetched_for_the_platform_asked_for(cuwheel, index, lin
 
     assert ran.path.name == "demo-1.0-cp312-cp312-manylinux_2_28_aarch64.whl"
     assert cuwheel("check", "demo==2").code == 2
+
+
+def test_a_check_that_used_an_index_on_the_disk_runs_again_with_no_index(cuwheel, index, tmp_path):
+    project_folder = tmp_path / "simple/helper"
+    project_folder.mkdir(parents=True)
+    wheel = write_wheel(project_folder, "helper")
+    (project_folder / "index.html").write_text(f'<a href="{wheel.name}">{wheel.name}</a>')
+    (tmp_path / "empty").mkdir()
+    sources = ("--extra-index-url", tmp_path / "simple", "--find-links", tmp_path / "empty")
+    check = ("check", write_demo_wheel(tmp_path, compile_extension(), ["helper"]), *sources)
+
+    online = cuwheel(*check)
+    offline = cuwheel(*check, "--no-index")
+
+    assert offline.code == 0
+    assert offline.wheel["dependencies"] == online.wheel["dependencies"] == {"helper": "1.0"}
+
+
+def test_a_wheel_that_was_not_looked_for_is_not_said_not_to_exist(cuwheel, index, links):
+    write_wheel(links, "helper")
+
+    ran = cuwheel("check", "helper", "--no-index")
+
+    assert ran.code == 2
+    assert "no index was asked" in ran.err

@@ -51,11 +51,14 @@ class IndexCache:
             return offline_fallback
         if not answer.items and not answer.skipped:  # an index that is being restored may lack a package for a moment
             return answer
-        self._cache.put(_BUCKET, key, replace(answer, sources=self._sources_digest, asked=time.time()))
+        to_store = replace(answer, sources=self._sources_digest, asked=time.time(), configured=self._configured_digest)
+        self._cache.put(_BUCKET, key, to_store)
         return answer
 
     def _is_from_these_folders(self, stored: Releases) -> bool:
         """Return False if an answer names a local wheel, and this run's folders are others than the one that has it."""
+        if stored.configured == self._configured_digest:  # its local wheels may be those of an index on the disk
+            return True
         folders = [path.resolve() for path in map(local_path, self._uv.sources.links) if path]
         wheels = filter(None, (local_path(release.location) for release in stored.items))
         return not folders or all(wheel.parent.resolve() in folders for wheel in wheels)
@@ -69,6 +72,11 @@ class IndexCache:
             return False
         local_releases = [release for release in stored.items if local_path(release.location)]
         return all(map(_is_unchanged_on_disk, local_releases))
+
+    @cached_property
+    def _configured_digest(self) -> str:
+        """Return a digest of the sources that is the same online and offline."""
+        return make_cache_key(self._uv.sources_identity)
 
     @cached_property
     def _sources_digest(self) -> str:

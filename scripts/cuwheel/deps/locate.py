@@ -108,10 +108,13 @@ def _choose_newest(requirement: Requirement, store: WheelStore, target: Target) 
     resolver = Resolver(store, target)
     releases = resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
     if not releases:
-        raise InputError(
-            f"{requirement} is no file, and no wheel of that name and version exists for"
-            f" {target.system} {target.machine} and Python {target.python_name}"
-        )
+        platform = f"{target.system} {target.machine} and Python {target.python_name}"
+        if store.uv.offline:
+            raise InputError(
+                f"{requirement} is no file, and neither --find-links nor the cache has such a wheel for {platform};"
+                " no index was asked, because of --no-index or UV_OFFLINE"
+            )
+        raise InputError(f"{requirement} is no file, and no wheel of that name and version exists for {platform}")
     newest = releases[-1]
     extras = tuple(sorted(map(canonicalize_name, requirement.extras)))
     return LocatedWheel(newest, store.path_of(newest), extras, tuple(resolver.siblings(newest)))

@@ -53,3 +53,4 @@ class Releases:
     skipped: tuple[str, ...] = ()  # packages that were left out, as they have no wheel
     sources: str = ""  # a digest of the indexes that were asked
     asked: float = 0.0  # when the indexes were asked, in seconds since 1970
+    configured: str = ""  # a digest of the sources that were set up, whether or not they were asked
