@@ -222,3 +222,11 @@ def test_the_grid_counts_each_status_where_the_pythons_differ(plan):
     ran = plan("torch: 2.8\ncuda: 12.8\npython: [3.13, 3.14]", "--no-index", "--format", "text")
 
     assert "1 planned, 1 dropped  3.13, 3.14\n" in ran.out
+
+
+def test_the_grid_counts_each_python_of_a_job_that_builds_several(plan):
+    matrix = "torch: 2.8\ncuda: 12.8\npython: [3.12, 3.13, 3.14]\ngroup-pythons: true"
+
+    ran = plan(matrix, "--no-index", "--format", "text")
+
+    assert "2 planned, 1 dropped  3.12, 3.13, 3.14\n" in ran.out

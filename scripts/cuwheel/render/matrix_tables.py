@@ -59,10 +59,15 @@ def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
         if "torch" in headings:
             row.append(torch)
         for column in columns:
-            statuses = [cell.status for cell in row_cells if cell.column == column]
-            row.append(_describe_statuses(statuses, with_emoji))
+            column_cells = [cell for cell in row_cells if cell.column == column]
+            row.append(_describe_statuses(_list_status_of_each_python(column_cells), with_emoji))
         rows.append([*row, _list_pythons(row_cells)])
     return Table([*headings, *columns, "Python"], rows)
+
+
+def _list_status_of_each_python(cells: Sequence[Cell]) -> list[CellStatus]:
+    """Return each cell's status once for each of its Pythons. A build's cell may have several."""
+    return [cell.status for cell in cells for _ in cell.python.split(", ")]
 
 
 def _list_pythons(cells: Sequence[Cell]) -> str:
