@@ -311,8 +311,21 @@ def test_a_build_that_was_cut_off_finishes_in_a_second_run(build, tmp_path):
             break
 
     assert_error(stopped, 3, f"stopped at its time limit of {seconds} s")
+    assert "it carries on" in stopped.err
     assert stopped.json["timed_out"] is True
     assert stopped.step("ccache")["status"] == "passed"
     state = Path("/proc", (folder / "stalled").read_text().strip(), "stat")
     assert not state.exists() or state.read_text().split()[2] == "Z"
     assert hits_and_misses(build(folder, "--cpu-only", "--build-timeout", 600)) == (1, 1)
+
+
+def test_a_build_that_was_cut_off_says_if_the_cache_cannot_keep_its_objects(build, tmp_path):
+    script = "gcc -c a.c\ntouch stalled\nsleep 600"
+    folder = demo_project(tmp_path / "demo", files={"a.c": "int a;", "build.sh": script})
+
+    for seconds in (2, 8, 60):  # on a busy machine, a short limit ends the build before it has stalled
+        stopped = build(folder, "--cpu-only", "--build-timeout", seconds, "--compiler-cache-size", "100")
+        if (folder / "stalled").exists():
+            break
+
+    assert_error(stopped, 3, "raise compiler-cache-size")

@@ -11,6 +11,7 @@ import contextlib
 import logging
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -48,6 +49,8 @@ class CompilerCache:
     users_program: str = ""  # the user's own ccache or sccache
     ccache: str = ""
     folder: str = ""  # where ccache keeps the objects
+    max_bytes: int | None = None  # what that folder is trimmed to afterwards
+    started: float = field(default_factory=time.time)
     outcomes: Counter[CompileOutcome] = field(default_factory=Counter)  # of the builds that have ended
 
     @contextlib.contextmanager
@@ -80,6 +83,8 @@ class CompilerCache:
 
     def advise_on_timeout(self) -> str:
         """Return what the user can do about a build that was stopped at its time limit."""
+        if self._is_too_small():
+            return "raise compiler-cache-size and run it again; the cache is too small to keep all that it has compiled"
         if self.ccache and self.outcomes[CompileOutcome.MISS]:
             return "run it again, and it carries on from what it has compiled"
         shorten = "allow it more time, or compile for fewer architectures or Pythons"
@@ -102,6 +107,12 @@ class CompilerCache:
         if use.uncacheable:
             reason += f", {use.uncacheable} that cannot be cached"
         return Step(STEP, reason=reason), use
+
+    def _is_too_small(self) -> bool:
+        """Return whether trimming will remove objects of this very command."""
+        if self.max_bytes is None:
+            return False
+        return compiled_objects.count_bytes_used(Path(self.folder), since=self.started) > self.max_bytes
 
 
 def set_up(options: CompilerCacheOptions, store: WheelStore, held: contextlib.ExitStack) -> CompilerCache:
@@ -126,7 +137,7 @@ def set_up(options: CompilerCacheOptions, store: WheelStore, held: contextlib.Ex
     max_bytes = parse_size(options.compiler_cache_size, "compiler-cache-size")
     if max_bytes is not None:
         held.callback(_trim, folder, max_bytes=max_bytes)
-    return CompilerCache(uses_shim=True, ccache=str(ccache), folder=str(folder))
+    return CompilerCache(uses_shim=True, ccache=str(ccache), folder=str(folder), max_bytes=max_bytes)
 
 
 def _nvcc_takes_seed(toolkit_root: Path) -> bool:

@@ -32,6 +32,11 @@ def list_stored(folder: Path) -> list[StoredFile]:
     return sorted(files, reverse=True)
 
 
+def count_bytes_used(folder: Path, *, since: float) -> int:
+    """Return the size of the files that builds have stored or used since a time, in seconds since 1970."""
+    return sum(file.size for file in list_stored(folder) if file.last_use >= since)
+
+
 def trim_to_size(folder: Path, *, max_bytes: int) -> None:
     """Remove the files that were used longest ago, until the rest fit."""
     total = 0
