@@ -34,8 +34,8 @@ from cuwheel.remote.uv_log import UvLog
 from cuwheel.remote.uv_settings import TomlTable
 from cuwheel.util import process
 from cuwheel.util.redaction import redact
-from cuwheel.util.threads import on_interrupt, raise_if_interrupted
 from cuwheel.util.text import is_true, is_utf16
+from cuwheel.util.threads import on_interrupt, raise_if_interrupted
 
 NO_SOLUTION = "No solution found"  # in uv's error for requirements that cannot be met
 _DECORATION = re.compile(r"[\u00d7\u2500-\u25ff]")  # the crosses, lines and arrows that uv draws in its errors
