@@ -88,7 +88,9 @@ def test_installed_packages_pass_with_no_settings(python_with_packages, cuwheel,
 
     diagnosis = cuwheel("doctor", name, "--python", python_with_packages)
 
-    assert "all is well" in diagnosis.step("doctor")["reason"]
+    assert diagnosis.found == []  # it may have notes, as parts of CuPy need libraries that are not installed
+    assert diagnosis.step("doctor")["status"] == "passed"
+    assert "nothing was tried on a GPU" not in diagnosis.step("doctor")["reason"]
 
 
 def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
