@@ -29,7 +29,7 @@ def _list_untested_on_gpu(cells: Sequence[Cell], reports: JobReports) -> list[Ce
     for cell in cells:
         report = reports.by_id[cell.id]
         if report and report.runner and report.runner.gpus:
-            pythons_on_gpu.setdefault(_wheels_key(cell, reports), set()).update(cell.python.split(", "))
+            pythons_on_gpu.setdefault(_wheels_key(cell, reports), set()).update(cell.pythons)
 
     untested: dict[str, Cell] = {}
     for cell in cells:
@@ -39,7 +39,7 @@ def _list_untested_on_gpu(cells: Sequence[Cell], reports: JobReports) -> list[Ce
         if key not in pythons_on_gpu:
             untested.setdefault(key, cell)
         elif cell.column == BUILD and len(reports.wheels_of(cell)) > 1:  # it has built for each of its Pythons
-            others = [python for python in cell.python.split(", ") if python not in pythons_on_gpu[key]]
+            others = [python for python in cell.pythons if python not in pythons_on_gpu[key]]
             if others:
                 untested[key] = replace(cell, python=", ".join(others))
     return list(untested.values())

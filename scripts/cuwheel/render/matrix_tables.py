@@ -66,13 +66,13 @@ def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
 
 
 def _list_status_of_each_python(cells: Sequence[Cell]) -> list[CellStatus]:
-    """Return each cell's status once for each of its Pythons. A build's cell may have several."""
-    return [cell.status for cell in cells for _ in cell.python.split(", ")]
+    """Return each cell's status once for each of its Pythons."""
+    return [cell.status for cell in cells for _ in cell.pythons]
 
 
 def _list_pythons(cells: Sequence[Cell]) -> str:
-    """Return the Pythons of some cells, oldest first. A build's cell may have several."""
-    pythons = {python for cell in cells for python in cell.python.split(", ") if python}
+    """Return the Pythons of some cells, oldest first."""
+    pythons = {python for cell in cells for python in cell.pythons if python}
     return ", ".join(sorted(pythons, key=lambda python: (version_tuple(python.removesuffix("t")), python)))
 
 

@@ -118,6 +118,11 @@ class Cell:
     torch: str = ""
     build: str = ""  # for a test, the id of the cell that builds its wheels
 
+    @property
+    def pythons(self) -> list[str]:
+        """Return each Python that `python` lists. A build's cell may have several."""
+        return self.python.split(", ")
+
     def __str__(self) -> str:
         parts = [self.os]
         if self.cuda == CPU:
