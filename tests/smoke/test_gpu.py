@@ -74,8 +74,11 @@ def test_the_verdict_matches_a_real_launch(prepared_folder, offline, tmp_path, c
 
 
 # An operation is a small test computation that smoke runs with a library that the package has loaded.
-@pytest.mark.parametrize(("name", "min_operations"), [("torch", 10), ("cupy", 5)])
-def test_installed_packages_pass_with_no_settings(python_with_packages, cuwheel, name, min_operations):
+# Two modules of CuPy need cuTENSOR, which is not installed, and doctor's verdict counts the notes on them.
+@pytest.mark.parametrize(
+    ("name", "min_operations", "verdict"), [("torch", 10, "all is well"), ("cupy", 5, "can be loaded, with")]
+)
+def test_installed_packages_pass_with_no_settings(python_with_packages, cuwheel, name, min_operations, verdict):
     ran = cuwheel("smoke", name, "--python", python_with_packages, "--no-index")
 
     for step in ran.json["steps"]:
@@ -88,7 +91,8 @@ def test_installed_packages_pass_with_no_settings(python_with_packages, cuwheel,
 
     diagnosis = cuwheel("doctor", name, "--python", python_with_packages)
 
-    assert diagnosis.found == []  # it may have notes, as parts of CuPy need libraries that are not installed
+    assert verdict in diagnosis.step("doctor")["reason"]
+    assert diagnosis.found == []
     assert diagnosis.step("doctor")["status"] == "passed"
     assert "nothing was tried on a GPU" not in diagnosis.step("doctor")["reason"]
 
