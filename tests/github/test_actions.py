@@ -223,11 +223,11 @@ def test_an_action_runs_in_a_container_with_no_shell_no_root_and_a_read_only_too
     for folder in ("tools", "temp"):
         (tmp_path / folder).mkdir()
     wheel = write_demo_wheel(tmp_path, compile_extension("undefined"))
-    inputs = {"wheels": f"/host/work/{wheel.name}", "report-file": "/host/work/temp/found.json"}
+    inputs = {"wheels": f"/host/jobs/{wheel.name}", "report-file": "/host/jobs/temp/found.json"}
     env = {name: value for name, value in os.environ.items() if not name.startswith(("CUWHEEL_", "PYTHON"))}
     env |= {
         "CUWHEEL_ACTION_INPUTS": json.dumps(inputs),
-        "CUWHEEL_ACTION_RUNNER": json.dumps({"temp": "/host/work/temp", "tool_cache": "/host/tools"}),
+        "CUWHEEL_ACTION_RUNNER": json.dumps({"temp": "/host/jobs/temp", "tool_cache": "/host/tools"}),
         "GITHUB_OUTPUT": str(tmp_path / "output"),
         "RUNNER_TOOL_CACHE": str(tmp_path / "tools"),
         "RUNNER_TEMP": str(tmp_path / "temp"),

@@ -107,7 +107,7 @@ def test_swap_that_does_not_fit_or_start_leaves_the_disk_as_it_was(machine, tmp_
         ("RUNNER_ENVIRONMENT", "", "not one of GitHub's own"),
         ("RUNNER_OS", "Windows", "only on Linux"),
         # This variable has the host's paths. Only in a container do they differ from the job's own.
-        ("CUWHEEL_ACTION_RUNNER", json.dumps({"temp": "/host/work/_temp"}), "in a container"),
+        ("CUWHEEL_ACTION_RUNNER", json.dumps({"temp": "/host/jobs/_temp"}), "in a container"),
         ("PATH", "nowhere", "sudo cannot be run"),
     ],
 )

@@ -35,20 +35,20 @@ def test_the_input_wheels_is_split_at_line_ends_and_at_commas_between_requiremen
 @pytest.mark.parametrize(
     ("text", "in_container"),
     [
-        ("/home/runner/work/a/a/x.whl\n/home/runner/work/_temp", "/__w/a/a/x.whl\n/__w/_temp"),
-        ("X=/opt/tools/x:/home/runner/work, -I/opt/tools", "X=/__t/x:/__w, -I/__t"),
+        ("/home/runner/_work/a/a/x.whl\n/home/runner/_work/_temp", "/__w/a/a/x.whl\n/__w/_temp"),
+        ("X=/opt/tools/x:/home/runner/_work, -I/opt/tools", "X=/__t/x:/__w, -I/__t"),
         (
-            'pytest "/home/runner/work/a/my tests" file:///opt/tools/simple',
+            'pytest "/home/runner/_work/a/my tests" file:///opt/tools/simple',
             'pytest "/__w/a/my tests" file:///__t/simple',
         ),
         ("/__w/a/a/an-earlier-output.whl", None),
-        ("/home/runner/workshop /opt/tools-2 /mnt/opt/tools ./opt/tools ${ROOT}/opt/tools", None),
+        ("/home/runner/_workshop /opt/tools-2 /mnt/opt/tools ./opt/tools ${ROOT}/opt/tools", None),
         ("http://127.0.0.1/opt/tools", None),
     ],
 )
 def test_the_hosts_paths_become_the_containers_wherever_they_are_in_an_input(monkeypatch, text, in_container):
     """The host is the machine that runs a job's container. `in_container` is None where the text must not change."""
-    context = {"temp": "/home/runner/work/_temp", "tool_cache": "/opt/tools"}
+    context = {"temp": "/home/runner/_work/_temp", "tool_cache": "/opt/tools"}
     # Every action sets this to toJSON(runner), which has the host's paths even in a container.
     monkeypatch.setenv("CUWHEEL_ACTION_RUNNER", json.dumps(context))
     monkeypatch.setenv("RUNNER_TEMP", context["temp"])
