@@ -220,7 +220,7 @@ def test_a_folder_is_renamed_even_if_nothing_else_changes(tmp_path):
     archive = WheelArchive(write_demo_wheel(tmp_path, compile_extension()))
     change = rewrite.Rewrite(archive.path.name, renamed={"demo": "other"})
 
-    # `facts.read` returns what cuwheel knows of a wheel: its files, its metadata and its binaries.
+    # `fact_reader.read` returns what cuwheel knows of a wheel: its files, its metadata and its binaries.
     path = rewrite.write(
         archive, fact_reader.read(archive, tmp_path), change, tmp_path / "out", Cache(tmp_path / "cache")
     )
